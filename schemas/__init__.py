@@ -1,0 +1,1 @@
+"""Records, their strict decoding and their digests. Private."""

@@ -1,0 +1,208 @@
+"""The one place where bytes from users become records.
+
+It forgives how editors save files (BOM, CRLF, UTF-16) and nothing that two parsers could read
+differently: duplicate keys, NaN, lone surrogates.
+"""
+
+import codecs
+import json
+import math
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import msgspec.inspect
+
+from .errors import InputError, NewerFormatError, suggest
+
+T = TypeVar("T")
+
+MAX_BYTES = 256 * 2**20
+MAX_DEPTH = 64
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_file(path: Path, *, hint: str | None = None) -> bytes:
+    try:
+        with path.open("rb") as file:
+            check_size(file.seek(0, 2) if file.seekable() else 0, str(path))
+            if file.seekable():
+                file.seek(0)
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", hint=hint) from None
+    check_size(len(data), str(path))
+    return data
+
+
+def check_size(size: int, where: str) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{where} is larger than the limit of {MAX_BYTES >> 20} MiB",
+            hint="check that this is the file you meant",
+        )
+
+
+def decode_text(data: bytes, where: str) -> str:
+    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{where}, line {line}: not UTF-8", hint="save it as UTF-8") from None
+    if "\0" in text:
+        raise InputError(f"{where} is binary, or UTF-16 with no BOM", hint="save it as UTF-8")
+    if re.search(r"^<{7} ", text, re.MULTILINE):
+        raise InputError(f"{where} has merge conflict markers", hint="resolve the conflict")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(data: bytes, where: str) -> Any:
+    text = decode_text(data, where)
+    if not text.strip():
+        raise InputError(f"{where} is empty", hint="it should hold a JSON object")
+    try:
+        value = json.loads(
+            text, object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=_finite
+        )
+        if re.search(r"\\u[dD][89a-fA-F]", text):
+            json.dumps(value, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{where}, line {error.lineno}, column {error.colno}: not JSON ({error.msg})",
+            hint=_json_hint(text, error.pos),
+        ) from None
+    except UnicodeEncodeError:
+        raise InputError(f"{where} has an unpaired \\u escape", hint="remove it") from None
+    except RecursionError:
+        raise _too_deep(where) from None
+    except ValueError as error:
+        raise InputError(f"{where}: {error}") from None
+    _check_depth(value, where)
+    return value
+
+
+def parse_toml(data: bytes, where: str) -> dict[str, Any]:
+    try:
+        value = tomllib.loads(decode_text(data, where))
+    except RecursionError:
+        raise _too_deep(where) from None
+    except ValueError as error:
+        raise InputError(f"{where} is not TOML: {error}", hint="correct that line") from None
+    _check_depth(value, where)
+    return value
+
+
+def convert(value: object, kind: type[T], where: str) -> T:
+    """Checks parsed data against a record type."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$")
+    place = f"{where}, `{path.lstrip('.')}" if path else where
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        known = {field.encode_name for field in _fields(kind)} - {unknown[1]}
+        hint = suggest(unknown[1], known) or "remove it"
+        raise InputError(f"{place}: unknown key `{unknown[1]}`", hint=hint)
+    if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        raise InputError(f"{place}: the key `{missing[1]}` is missing", hint="add it")
+    hint = "correct that value"
+    if problem.startswith("Invalid enum value"):
+        field = path.rpartition(".")[2].partition("[")[0].rstrip("`")
+        hint = f"use one of: {', '.join(sorted({str(v) for v in _choices(kind, field)}))}"
+    raise InputError(f"{place}: {problem[0].lower()}{problem[1:]}", hint=hint)
+
+
+def check_version(value: object, where: str, key: str = "version") -> None:
+    """Runs before `convert`, so that a later format is not mistaken for a broken one."""
+    version = value.get(key) if isinstance(value, dict) else None
+    if type(version) is int and version > 1:
+        raise NewerFormatError(
+            f"{where} has format version {version}, and this wfledger reads version 1",
+            hint="upgrade wfledger",
+        )
+
+
+def parse_document(data: bytes, kind: type[T], where: str, *, name: str) -> T:
+    """Reads one of our own files, which start with their `format` and `version`."""
+    value = parse_json(data, where)
+    if not isinstance(value, dict) or value.get("format") != name:
+        raise InputError(f"{where} is not a {name} file", hint="check the file's name")
+    check_version(value, where)
+    return convert(value, kind, where)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key {key!r} appears twice in one object; keep one")
+        found[key] = value
+    return found
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:40]} is not a finite JSON number; pass it as a string")
+    return number
+
+
+def _json_hint(text: str, position: int) -> str:
+    before, after = text[:position].rstrip(), text[position:].lstrip()
+    if re.match(r",\s*[}\]]", after) or (before.endswith(",") and after[:1] in "}]"):
+        return "remove the trailing comma"
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if after.startswith(("'", "\u201c", "\u201d", "\u2018")):
+        return "use straight double quotes"
+    if after.startswith(("True", "False", "None")):
+        return "JSON spells these true, false and null"
+    return f"correct the text at {after[:20]!r}" if after else "the file ends too early"
+
+
+def _too_deep(where: str) -> InputError:
+    return InputError(f"{where} nests deeper than the limit of {MAX_DEPTH}", hint="flatten it")
+
+
+def _check_depth(value: object, where: str) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return
+    raise _too_deep(where)
+
+
+def _fields(kind: type[object]) -> Iterator[msgspec.inspect.Field]:
+    for info in _types(msgspec.inspect.type_info(kind)):
+        yield from getattr(info, "fields", ())
+
+
+def _choices(kind: type[object], name: str) -> Iterator[object]:
+    for field in (field for field in _fields(kind) if field.encode_name == name):
+        for info in _types(field.type):
+            yield from getattr(info, "values", ())
+
+
+def _types(info: msgspec.inspect.Type) -> Iterator[msgspec.inspect.Type]:
+    """A type, and every type inside it."""
+    yield info
+    inner = [getattr(info, name) for name in ("item_type", "value_type") if hasattr(info, name)]
+    inner += [*getattr(info, "types", ()), *(field.type for field in getattr(info, "fields", ()))]
+    for part in inner:
+        yield from _types(part)

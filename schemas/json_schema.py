@@ -1,0 +1,41 @@
+"""JSON Schemas for the formats, generated from the records: `make schemas` rewrites them."""
+
+import sys
+from pathlib import Path
+
+import msgspec
+
+from .case import Matrix
+from .config import Config
+from .declarations import Declarations
+from .entries import Entry
+from .evidence import Evidence
+from .lock import Lock
+from .records import pretty
+from .statements import Acceptance, Envelope, Receipt, Replay, Statement
+
+_FORMATS = {
+    "config": Config,
+    "matrix": Matrix,
+    "declarations": Declarations,
+    "lock": Lock,
+    "evidence": Evidence,
+    "receipt": Envelope,
+    "replay-statement": Statement[Replay],
+    "acceptance-statement": Statement[Acceptance],
+    "receipt-statement": Statement[Receipt],
+    "log-entry": Entry,
+}
+
+
+def generate() -> dict[str, bytes]:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        f"{name}.json": pretty(dialect | msgspec.json.schema(kind))
+        for name, kind in _FORMATS.items()
+    }
+
+
+if __name__ == "__main__":
+    for name, text in generate().items():
+        Path(sys.argv[1], name).write_bytes(text)

@@ -1,0 +1,89 @@
+"""What went into a run and what came out.
+
+Signed statements hold only the *root* of each part: the SHA-256 of its canonical JSON, or for a
+recipe of its text. The parts travel beside them, and count only once they hash to their root.
+"""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from .records import Count, Record, Sha256, digest, sha256
+
+
+class File(Record, kw_only=True, frozen=True):
+    """An asset file, source file or export."""
+
+    name: str
+    sha256: Sha256
+    size: Count
+
+
+class Output(Record, kw_only=True, frozen=True):
+    """One returned value. `sha256` is of its raw bytes, in C order and little-endian."""
+
+    name: str
+    dtype: str
+    shape: tuple[Count, ...]
+    sha256: Sha256
+    size: Count
+    elements: Count
+    nonfinite: Count = 0
+    first_nonfinite: tuple[Count, ...] | None = None
+
+
+class Environment(Record, kw_only=True, frozen=True):
+    """The host facts that change numbers, and the distributions that a run loaded."""
+
+    facts: dict[str, str]
+    packages: dict[str, str]
+
+    @property
+    def id(self) -> str:
+        """Names the facts alone, so that a package upgrade replaces a reference."""
+        return digest(self.facts)[:16]
+
+    def agrees_with(self, other: "Environment") -> bool:
+        return self.facts == other.facts and all(
+            other.packages.get(name, version) == version for name, version in self.packages.items()
+        )
+
+
+class Roots(Record, kw_only=True, frozen=True):
+    """The digest of each part of a manifest."""
+
+    recipe: Sha256
+    environment: Sha256
+    assets: Sha256
+    sources: Sha256
+    outputs: Sha256
+
+
+class Manifest(Record, kw_only=True, frozen=True):
+    """A run that left outputs. Every list is sorted by name."""
+
+    recipe: str
+    environment: Environment
+    assets: tuple[File, ...]
+    sources: tuple[File, ...]
+    outputs: tuple[Output, ...]
+
+    @property
+    def roots(self) -> Roots:
+        return Roots(
+            recipe=root(self.recipe),
+            environment=root(self.environment),
+            assets=root(self.assets),
+            sources=root(self.sources),
+            outputs=root(self.outputs),
+        )
+
+
+Named = TypeVar("Named", File, Output)
+
+
+def by_name(items: Iterable[Named]) -> tuple[Named, ...]:
+    return tuple(sorted(items, key=lambda item: item.name))
+
+
+def root(part: object) -> str:
+    return sha256(part.encode()) if isinstance(part, str) else digest(part)

@@ -1,0 +1,44 @@
+"""Paths inside a repository, and the patterns that match paths and output names."""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from .errors import InputError
+
+
+def relative_path(path: str, where: str) -> str:
+    """The path in git's spelling. Refuses one that could leave its folder."""
+    clean = posixpath.normpath(path)
+    if not path or path.startswith("/") or ".." in path.split("/") or re.search(r"[\\\0]", path):
+        raise InputError(
+            f"{where}: {path!r} is not a plain relative path",
+            hint="use forward slashes, with no leading `/` and no `..`",
+        )
+    return clean
+
+
+def is_under(path: str, folder: str) -> bool:
+    return folder == "." or path == folder or path.startswith(folder + "/")
+
+
+def is_bytecode(path: str) -> bool:
+    """Committed bytecode caches are left out of snapshots, so they affect nothing."""
+    return "__pycache__/" in path and "__pycache__" in path.split("/")
+
+
+def matches(path: str, patterns: tuple[str, ...]) -> bool:
+    """Case-sensitive shell wildcards over the whole path; `*` crosses `/`."""
+    return bool(patterns) and _compile(patterns).match(path) is not None
+
+
+def names_output(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a pattern matches an output, or a value that the output is part of."""
+    return matches(name, tuple(form for p in patterns for form in (p, p + ".*")))
+
+
+@cache
+def _compile(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)))
