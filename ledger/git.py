@@ -1,0 +1,229 @@
+"""Read access to git's objects. Nothing here looks at the work tree unless its name says so."""
+
+import os
+import posixpath
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from ..schemas.decoding import check_size
+from ..schemas.errors import HistoryError, InputError
+from ..schemas.records import sha256
+from .hashing import printable
+
+SYMLINK, SUBMODULE, EXECUTABLE = "120000", "160000", "100755"
+
+# Replace refs would let a clone show other content under the same commit id.
+_GIT = ("git", "--no-replace-objects", "--no-optional-locks", "--literal-pathspecs")
+
+
+class Blob(NamedTuple):
+    mode: str
+    oid: str
+    raw_path: bytes
+
+
+class Git:
+    def __init__(self, start: str | Path = ".") -> None:
+        self.root = Path(start).absolute()
+        done = self._run("rev-parse", "--show-toplevel")
+        if done.returncode:
+            raise HistoryError(
+                f"git cannot use {self.root}: {done.stderr.decode(errors='replace').strip()}",
+                hint="run wfledger inside a git repository (`git init` makes one)",
+            )
+        self.root = Path(os.fsdecode(done.stdout.removesuffix(b"\n")))
+        self._blobs: dict[str, bytes] = {}
+
+    def output(self, *args: str) -> bytes:
+        done = self._run(*args)
+        if done.returncode:
+            raise HistoryError(
+                f"`git {args[0]}` failed: {done.stderr.decode(errors='replace').strip()}",
+                hint="fetch the missing history, or run `git fsck`",
+            )
+        return done.stdout
+
+    def ask(self, *args: str) -> str | None:
+        """One line of output, or None if git says no."""
+        done = self._run(*args)
+        return None if done.returncode else done.stdout.decode(errors="replace").strip()
+
+    def commit(self, revision: str, what: str) -> "Commit":
+        """Resolves a revision. A branch that exists only on `origin` counts, as it does in CI."""
+        found = self._resolve(revision) or self._resolve(f"refs/remotes/origin/{revision}")
+        if found is None:
+            if revision == "HEAD":
+                raise HistoryError("this repository has no commits", hint="commit your files")
+            name = revision.removeprefix("origin/")
+            if not re.fullmatch(r"[\w][\w./-]*", name):
+                fix = "check the name; in a shallow clone, run `git fetch --unshallow`"
+            elif re.fullmatch(r"[0-9a-f]{40,64}", name):
+                fix = f"run `git fetch --depth=1 origin {name}`"
+            else:
+                fix = f"run `git fetch --depth=1 origin {name}:refs/remotes/origin/{name}`"
+            raise HistoryError(f"{what} {revision!r} is not in this clone", hint=fix)
+        # Git prefers a tag, which takes fewer rights to push than a protected branch does.
+        if self._resolve(f"refs/tags/{revision}"):
+            for prefix in ("refs/heads/", "refs/remotes/", "refs/remotes/origin/"):
+                if self._resolve(prefix + revision) not in (None, found):
+                    raise HistoryError(
+                        f"{what} {revision!r} is both a tag and a branch",
+                        hint=f"name it in full, as {prefix}{revision}",
+                    )
+        return Commit(self, found)
+
+    def branch(self, name: str) -> "Commit | None":
+        """A branch's tip: the local one, unless `origin` is ahead of it."""
+        local = self._resolve(f"refs/heads/{name}")
+        remote = self._resolve(f"refs/remotes/origin/{name}")
+        if local and remote and self.ask("merge-base", "--is-ancestor", local, remote) is not None:
+            local = remote
+        tip = local or remote
+        return Commit(self, tip) if tip else None
+
+    def remote_default_branch(self) -> str | None:
+        ref = self.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+        return ref.removeprefix("refs/remotes/origin/") if ref else None
+
+    def name(self) -> str:
+        """The origin's address without credentials, or else the folder's name."""
+        url = self.ask("config", "--get", "remote.origin.url") or ""
+        if address := re.fullmatch(r"(?:\w[\w+.-]*://)?(?:.*@)?([^/@?#][^@?#]*)(?:[?#].*)?", url):
+            return address[1].removesuffix(".git")
+        return printable(self.root.name)
+
+    def work_tree_changes(self) -> list[str]:
+        listing = self.output("status", "--porcelain", "-z", "--no-renames", "-uno")
+        return [printable(os.fsdecode(line[3:])) for line in listing.split(b"\0") if line]
+
+    def work_tree_ignored(self, folder: str) -> list[str]:
+        flags = ("-z", "--others", "--ignored", "--exclude-standard")
+        listing = self.output("ls-files", *flags, "--", folder)
+        return [os.fsdecode(path) for path in listing.split(b"\0") if path]
+
+    def read(self, oids: Iterable[str], where: str = "a file") -> dict[str, bytes]:
+        """Small blobs, kept for later calls."""
+        wanted = set(oids)
+        for oid, size, stream in self.stream(wanted - self._blobs.keys()):
+            check_size(size, where)
+            self._blobs[oid] = stream.read(size)
+        return {oid: self._blobs[oid] for oid in wanted}
+
+    def stream(self, oids: Iterable[str]) -> Iterator[tuple[str, int, IO[bytes]]]:
+        """Each blob's id and size, in order. The caller reads exactly that much from the pipe."""
+        oids = list(oids)
+        if not oids:
+            return
+        with tempfile.TemporaryFile() as request:
+            request.write("\n".join([*oids, ""]).encode())
+            request.seek(0)
+            with subprocess.Popen(
+                [*_GIT, "cat-file", "--batch"],
+                cwd=self.root,
+                stdin=request,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            ) as process:
+                assert process.stdout is not None
+                for oid in oids:
+                    header = process.stdout.readline().split()
+                    if len(header) == 3:
+                        yield oid, int(header[2]), process.stdout
+                    if len(header) != 3 or process.stdout.read(1) != b"\n":
+                        raise HistoryError(
+                            f"the git object {oid} is not in this clone",
+                            hint="clone without `--filter`, or run `git fsck`",
+                        )
+
+    def _resolve(self, revision: str) -> str | None:
+        found = self.ask(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"
+        )
+        return found if found and found.isalnum() else None
+
+    def _run(self, *args: str) -> subprocess.CompletedProcess[bytes]:
+        try:
+            return subprocess.run(
+                [*_GIT, *args], cwd=self.root, capture_output=True, stdin=subprocess.DEVNULL
+            )
+        except FileNotFoundError as error:
+            hint = "install git" if error.filename == "git" else "check the path"
+            raise InputError(f"{error.filename} was not found", hint=hint) from None
+
+
+class Commit:
+    """One commit's files, by path."""
+
+    def __init__(self, git: Git, oid: str) -> None:
+        self.git = git
+        self.id = oid
+
+    @cached_property
+    def _object(self) -> bytes:
+        return self.git.output("cat-file", "commit", self.id)
+
+    @property
+    def tree(self) -> str:
+        return self._object.split(maxsplit=2)[1].decode()
+
+    @property
+    def sha256(self) -> str:
+        """Of `git cat-file commit`, for tools that know no git ids."""
+        return sha256(self._object)
+
+    @cached_property
+    def files(self) -> dict[str, Blob]:
+        # `git archive` obeys export-ignore and `git diff` can hide submodules, unlike ls-tree.
+        files: dict[str, Blob] = {}
+        for line in self.git.output("ls-tree", "-r", "-z", "--full-tree", self.id).split(b"\0")[
+            :-1
+        ]:
+            facts, _, raw_path = line.partition(b"\t")
+            mode, _, oid = facts.decode().split()
+            path = raw_path.decode(errors="backslashreplace")
+            if path in files or re.search(r"(^|/)(\.{0,2}|\.git)(/|\Z)", path, re.IGNORECASE):
+                raise InputError(
+                    f"commit {self.id[:12]} has the unsafe or repeated path {path!r}",
+                    hint="remove it from the tree",
+                )
+            files[path] = Blob(mode, oid, raw_path)
+        return files
+
+    @cached_property
+    def folders(self) -> frozenset[str]:
+        found = {"."}
+        for path in self.files:
+            while (path := path.rpartition("/")[0]) and path not in found:
+                found.add(path)
+        return frozenset(found)
+
+    @cached_property
+    def links(self) -> dict[str, str]:
+        blobs = {path: blob.oid for path, blob in self.files.items() if blob.mode == SYMLINK}
+        data = self.git.read(blobs.values())
+        return {path: data[oid].decode(errors="backslashreplace") for path, oid in blobs.items()}
+
+    def follow(self, path: str) -> tuple[str, list[str]]:
+        """Where a path leads through the tree's symlinks, and the links on the way."""
+        passed: list[str] = []
+        while self.links and len(passed) < 40:
+            parts = path.split("/")
+            prefixes = ("/".join(parts[: count + 1]) for count in range(len(parts)))
+            link = next((prefix for prefix in prefixes if prefix in self.links), None)
+            if link is None:
+                break
+            passed.append(link)
+            target = posixpath.join(posixpath.dirname(link), self.links[link])
+            path = posixpath.normpath(target + path[len(link) :])
+        return path, passed
+
+    def read(self, path: str) -> bytes | None:
+        blob = self.files.get(self.follow(path)[0])
+        if blob is None or blob.mode in (SUBMODULE, SYMLINK):
+            return None
+        return self.git.read([blob.oid], path)[blob.oid]

@@ -1,0 +1,122 @@
+"""A ledger folder: the journal, the objects and the database, behind one interface."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from ..schemas.entries import Entry, Part, Start, decode_entry, encode_entry
+from ..schemas.errors import InputError, LedgerError
+from . import database
+from .checkpoint import CheckpointSigner, SignedCheckpoint
+from .files import locked
+from .git import Git
+from .index import Index, attempt_key, key_of, part_key
+from .journal import Journal, damaged
+from .objects import ObjectStore
+
+AnyPart = TypeVar("AnyPart", bound=Part)
+
+_DATABASE = "ledger.duckdb"
+
+
+class Appended(NamedTuple):
+    """Where the last entry of an append went."""
+
+    position: int
+    head: SignedCheckpoint
+
+
+class Ledger:
+    def __init__(self, location: Path) -> None:
+        """`location` is a ledger's folder, or a copy of its database alone."""
+        self.folder = location.absolute()
+        self.database = self.folder if self.folder.is_file() else self.folder / _DATABASE
+        self.journal = Journal(self.folder / "journal")
+        self.objects = ObjectStore(self.folder / "objects")
+        self.index = Index(self.folder / "index.sqlite", self.journal)
+
+    @classmethod
+    def locate(cls, given: str | Path | None, repo: str | Path = ".") -> "Ledger":
+        chosen = given or os.environ.get("WFLEDGER_LEDGER")
+        return cls(Path(chosen).expanduser() if chosen else Git(repo).root / ".wfledger")
+
+    def exists(self) -> bool:
+        return self.journal.exists() or self.database.exists()
+
+    def require(self) -> None:
+        if not self.exists():
+            raise LedgerError(
+                f"there is no ledger at {self.folder}",
+                hint="`wfledger accept` or `wfledger replay` makes one; --ledger names another",
+            )
+
+    def prepare(self) -> None:
+        """Readies the ledger for appends, creating it if there is none."""
+        if self.folder.is_file():
+            raise InputError(f"{self.folder} is a file", hint="give --ledger a folder")
+        if self.journal.exists():
+            self.journal.head()
+        if self.database.exists():
+            # A journal that was cut or replaced has forgotten runs, and must not sign again.
+            with (
+                suppress(database.BusyError, database.UnreadableError),
+                database.connect(self.database, read_only=True) as db,
+            ):
+                database.followed(db, self.database, self.journal)
+        if not self.folder.is_dir() or not any(self.folder.iterdir()):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / ".gitignore").write_text("*\n")
+        self.journal.create()
+        self.objects.folder.mkdir(exist_ok=True)
+
+    def append(self, entries: Sequence[Entry], sign: CheckpointSigner) -> Appended:
+        """Durable once it returns. Parts that the log already has are left out."""
+        with self.journal.locked():
+            head = self.journal.head()
+            keys = [key_of(entry) if isinstance(entry, Part) else None for entry in entries]
+            found = self.index.find(filter(None, keys), head)
+            seen = {key for key, positions in found.items() if positions}
+            bodies = []
+            for key, entry in zip(keys, entries, strict=True):
+                if key not in seen:
+                    bodies.append(encode_entry(entry))
+                if key:
+                    seen.add(key)
+            return Appended(head.size + len(bodies) - 1, self.journal.append(bodies, sign))
+
+    def attempts(self, case_id: str, declared_fingerprint: str) -> list[Start]:
+        """Oldest first: each attempt's `Run` if it ended, else its `Start`."""
+        entries = self._find(attempt_key(case_id, declared_fingerprint))
+        return list({e.run_id: e for e in entries if isinstance(e, Start)}.values())
+
+    def part(self, kind: type[AnyPart], root: str) -> AnyPart:
+        for entry in self._find(part_key(kind, root)):
+            if isinstance(entry, kind):
+                return entry
+        raise damaged(f"no entry holds the list {root}")
+
+    def catch_up(self) -> str | None:
+        """Brings the database up to date if that can be done now. Returns a warning, if any."""
+        try:
+            with self.database_locked():
+                database.catch_up(self.database, self.journal)
+        except database.BusyError:
+            return None
+        except (database.UnreadableError, OSError) as error:
+            return f"the journal is safe, but the database is behind it: {error}"
+        return None
+
+    def database_locked(self) -> AbstractContextManager[None]:
+        """Excludes our own writers of the database. Take it before the journal's lock."""
+        return locked(self.folder / "database.lock")
+
+    def _find(self, key: str) -> list[Entry]:
+        with self.journal.locked():
+            head = self.journal.head()
+            positions = self.index.find([key], head)[key]
+        entries = [decode_entry(self.journal.read(at, head), f"entry {at}") for at in positions]
+        if any(key_of(entry) != key for entry in entries):
+            raise damaged("its index is wrong")
+        return entries
