@@ -1,0 +1,1 @@
+"""Keys, DSSE envelopes, checkpoint signatures and the trust policy. Private."""

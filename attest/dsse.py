@@ -1,0 +1,113 @@
+"""DSSE envelopes of in-toto statements."""
+
+import base64
+from collections.abc import Iterable
+from typing import TypeVar
+
+from ..schemas.decoding import convert, parse_json
+from ..schemas.entries import Signed
+from ..schemas.errors import InputError, NewerFormatError
+from ..schemas.records import canonical
+from ..schemas.statements import (
+    PAYLOAD_TYPE,
+    Envelope,
+    P,
+    Predicate,
+    Signature,
+    Statement,
+    Subject,
+)
+from .keys import PublicKey, SigningKey
+
+AnySigned = TypeVar("AnySigned", bound=Signed)
+
+_MAX_SIGNATURES = 100
+
+
+class UntrustedError(Exception):
+    """Why an envelope counts for nothing. Callers turn it into a failed check."""
+
+
+def pae(payload_type: str, payload: bytes) -> bytes:
+    """The pre-authentication encoding: the bytes that are really signed."""
+    kind = payload_type.encode()
+    return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
+
+
+def sign(predicate: Predicate, subjects: Iterable[tuple[str, str]], key: SigningKey) -> Envelope:
+    """`subjects` are names with their SHA-256."""
+    statement = Statement(
+        type="https://in-toto.io/Statement/v1",
+        subject=tuple(Subject(name=name, digest={"sha256": d}) for name, d in subjects),
+        predicate_type=predicate.TYPE,
+        predicate=predicate,
+    )
+    payload = canonical(statement)
+    signature = _encode(key.sign(pae(PAYLOAD_TYPE, payload)))
+    return Envelope(PAYLOAD_TYPE, _encode(payload), (Signature(signature, key.public.fingerprint),))
+
+
+def payload_of(envelope: Envelope) -> bytes:
+    if (payload := _decode(envelope.payload)) is None:
+        raise UntrustedError("its payload is not base64")
+    return payload
+
+
+def signature_by(envelope: Envelope, key: PublicKey) -> bytes | None:
+    message = pae(envelope.payload_type, payload_of(envelope))
+    signatures = (_decode(item.sig) for item in envelope.signatures[:_MAX_SIGNATURES])
+    return next((found for found in signatures if found and key.verifies(found, message)), None)
+
+
+def read_statement(envelope: Envelope, kind: type[P]) -> Statement[P]:
+    """What an envelope says. This checks no signature: `policy.authenticate` does."""
+    if envelope.payload_type != PAYLOAD_TYPE:
+        raise UntrustedError(f"its payload type is {envelope.payload_type!r}")
+    try:
+        value = parse_json(payload_of(envelope), "its statement")
+        found = value.get("predicateType") if isinstance(value, dict) else None
+        if found != kind.TYPE:
+            raise UntrustedError(f"its predicate type is {found!r}, not {kind.TYPE!r}")
+        return convert(value, Statement[kind], "its statement")  # type: ignore[valid-type]
+    except InputError as error:
+        raise UntrustedError(error.message) from None
+
+
+def refuse_newer(envelope: Envelope, kind: type[Predicate]) -> None:
+    """For an envelope whose signature holds: a later version of its type is not a forgery."""
+    try:
+        found = parse_json(payload_of(envelope), "")["predicateType"]
+        name, _, version = found.rpartition(":v")
+    except (InputError, KeyError, TypeError, AttributeError):
+        return
+    if f"{name}:v1" == kind.TYPE and version.isdecimal() and version not in ("0", "1"):
+        raise NewerFormatError(f"this wfledger cannot read {found}", hint="upgrade wfledger")
+
+
+def log_entry(kind: type[AnySigned], envelope: Envelope, key: PublicKey) -> AnySigned:
+    """The leaf for an envelope that `key` signed. Respelling the envelope does not change it."""
+    return kind(
+        version=1,
+        public_key=key.text,
+        signature=_encode(signature_by(envelope, key) or b""),
+        statement=payload_of(envelope).decode(errors="replace"),
+    )
+
+
+def entry_is_signed(entry: Signed, key: PublicKey) -> bool:
+    return key.verifies(
+        _decode(entry.signature) or b"", pae(PAYLOAD_TYPE, entry.statement.encode())
+    )
+
+
+def _encode(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _decode(text: str) -> bytes | None:
+    """DSSE allows either alphabet."""
+    standard = text.replace("-", "+").replace("_", "/")
+    try:
+        return base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)
+    except ValueError:
+        return None
