@@ -1,0 +1,159 @@
+"""wfledger's files as one commit has them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..attest.policy_file import read_config
+from ..ledger.git import Commit, Git
+from ..schemas.case import Case, Matrix, parse_matrix
+from ..schemas.config import CONFIG_FILE, LOCK_FILE, Config, Layout, Policy, parse_config
+from ..schemas.declarations import Declarations, parse_declarations
+from ..schemas.errors import InputError, some, suggest
+from ..schemas.lock import Entries, parse_lock
+
+
+class _LockError(InputError):
+    pass
+
+
+@dataclass
+class Project:
+    commit: Commit
+    config: Config | None = None
+    layout: Layout | None = None
+    # None if there is one that cannot be read, which only base is allowed.
+    matrix: Matrix | None = field(default_factory=dict)
+    declarations: Declarations | None = None
+    lock: Entries = field(default_factory=dict)
+    errors: list[InputError] = field(default_factory=list)
+
+    @property
+    def cases(self) -> Matrix:
+        return self.matrix or {}
+
+    @property
+    def own_files(self) -> set[str]:
+        named = (self.layout.matrix, self.layout.dependencies) if self.layout else ()
+        # Through a symlink, it is the target's edits that are compared by meaning.
+        return {CONFIG_FILE, LOCK_FILE, *(self.commit.follow(path)[0] for path in named if path)}
+
+    def case(self, case_id: str) -> Case:
+        if case_id not in self.cases:
+            raise InputError(
+                f"commit {self.commit.id[:12]} has no case {case_id!r}",
+                hint=suggest(case_id, self.cases)
+                or f"commit it first; the cases are: {some(self.cases) or 'none'}",
+            )
+        return self.cases[case_id]
+
+
+def load_head(commit: Commit, *, any_lock: bool = False, **paths: str | None) -> Project:
+    """The commit under test, whose files must all be there and be readable.
+
+    `any_lock` is for the caller that is about to replace the lock.
+    """
+    project = load_base(commit, **paths)
+    for error in project.errors:
+        if not (any_lock and isinstance(error, _LockError)):
+            raise error
+    if project.layout is None:
+        raise InputError(
+            f"commit {commit.id[:12]} has no {CONFIG_FILE}",
+            hint="run `wfledger init` and commit it: wfledger reads commits, not the work tree",
+        )
+    if commit.read(project.layout.matrix) is None:
+        raise _absent(commit, project.layout.matrix, "matrix")
+    return project
+
+
+def load_base(commit: Commit, **paths: str | None) -> Project:
+    """Whatever can be read, with the errors kept, so that a fix to a broken base can land.
+
+    `matrix` and `dependencies` in `paths` stand in for the file's own settings.
+    """
+    project = Project(commit)
+
+    def read(path: str) -> tuple[bytes | None, str]:
+        return commit.read(path), f"{path} at {commit.id[:12]}"
+
+    try:
+        data, where = read(CONFIG_FILE)
+        project.config = None if data is None else parse_config(data, where)
+        layout = project.layout = _layout(project.config, paths)
+        if layout is not None:
+            data, where = read(layout.matrix)
+            project.matrix = {} if data is None else parse_matrix(data, where)
+    except InputError as error:
+        project.matrix = None
+        project.errors.append(error)
+    try:
+        if project.layout and project.layout.dependencies and project.matrix is not None:
+            data, where = read(project.layout.dependencies)
+            if data is None:
+                raise _absent(commit, project.layout.dependencies, "dependencies")
+            project.declarations = parse_declarations(data, where, project.matrix)
+    except InputError as error:
+        project.errors.append(error)
+    try:
+        data, where = read(LOCK_FILE)
+        project.lock = {} if data is None else read_lock(data, where)
+    except InputError as error:
+        project.errors.append(error)
+    return project
+
+
+def read_lock(data: bytes, where: str) -> Entries:
+    try:
+        return parse_lock(data, where)
+    except InputError as error:
+        hint = (
+            f"take base's lock (`git checkout BASE -- {LOCK_FILE}`), or delete it if that is "
+            "broken too, and accept again"
+        )
+        raise _LockError(error.message, hint=hint) from None
+
+
+def trusted_policy(base: Commit, override: str | Path | None) -> Policy:
+    """Trust comes from base or from the caller, never from the change under test."""
+    if override is not None:
+        return read_config(Path(override)).policy
+    data = base.read(CONFIG_FILE)
+    if data is None:
+        raise InputError(
+            f"base {base.id[:12]} has no {CONFIG_FILE}, so no key is trusted yet",
+            hint=f"merge {CONFIG_FILE} first, or for that one change pass --policy with a copy "
+            "that you have reviewed",
+        )
+    try:
+        return parse_config(data, f"{CONFIG_FILE} at base {base.id[:12]}").policy
+    except InputError as error:
+        hint = "to land the fix, pass --policy with a copy that you have reviewed"
+        raise InputError(str(error), hint=hint) from None
+
+
+def protected_branch(git: Git) -> tuple[str, Commit]:
+    """The branch under test can name any branch as protected, so it is the last to be asked."""
+    tips = [git.branch(name) for name in ("main", "master", git.remote_default_branch()) if name]
+    for tip in (*tips, git.commit("HEAD", "head")):
+        if tip is not None and tip.read(CONFIG_FILE) is not None:
+            name = trusted_policy(tip, None).protected_branch
+            return name, git.branch(name) or git.commit(f"origin/{name}", "the protected branch")
+    raise InputError(f"no branch here has a {CONFIG_FILE}", hint="pass --policy")
+
+
+def _layout(config: Config | None, paths: dict[str, str | None]) -> Layout | None:
+    if config is None and not paths.get("matrix"):
+        return None
+    own = (config or Config()).layout
+    return Layout(
+        matrix=paths.get("matrix") or own.matrix,
+        dependencies=paths.get("dependencies") or own.dependencies,
+        source_roots=own.source_roots,
+    )
+
+
+def _absent(commit: Commit, path: str, key: str) -> InputError:
+    return InputError(
+        f"commit {commit.id[:12]} has no {path}",
+        hint=f"commit that file, or correct `{key}` in {CONFIG_FILE}",
+    )

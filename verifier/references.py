@@ -1,0 +1,129 @@
+"""What a lock's entries are worth, and whether head's lock may follow base's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..attest.dsse import UntrustedError, payload_of, read_statement
+from ..attest.policy import authenticate
+from ..schemas.config import LOCK_FILE, Policy
+from ..schemas.lock import Entries, LockEntry, case_of, entry_key
+from ..schemas.manifest import Manifest
+from ..schemas.records import sha256
+from ..schemas.statements import Acceptance
+from .project import Project
+
+
+@dataclass(frozen=True)
+class Link:
+    """One entry of a lock. It is a link to chain from even if `fault` makes it worthless."""
+
+    id: str
+    acceptance: Acceptance | None
+    manifest: Manifest | None
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class Reference:
+    id: str
+    acceptance: Acceptance
+    manifest: Manifest
+
+
+def open_lock(entries: Entries, policy: Policy) -> dict[str, Link]:
+    return {key: _open(key, entry, policy) for key, entry in entries.items()}
+
+
+def generation(links: dict[str, Link], case_id: str) -> int:
+    claims = (link.acceptance for key, link in links.items() if case_of(key) == case_id)
+    return max((claim.generation for claim in claims if claim), default=0)
+
+
+def references(
+    links: dict[str, Link], case_id: str, *, also: frozenset[str] = frozenset()
+) -> list[Reference]:
+    """The entries that count: sound, not removed, and not voided by a later change.
+
+    The keys in `also` count even with a fault, for a caller that has reported it already.
+    """
+    current = generation(links, case_id)
+    return [
+        Reference(link.id, link.acceptance, link.manifest)
+        for key, link in links.items()
+        if case_of(key) == case_id
+        and link.acceptance
+        and link.manifest
+        and link.acceptance.generation == current
+        and (link.fault is None or key in also)
+    ]
+
+
+def changed_keys(base: Project, head: Project) -> frozenset[str]:
+    return frozenset(k for k in base.lock | head.lock if base.lock.get(k) != head.lock.get(k))
+
+
+def unapproved(
+    base: Project, head: Project, old: dict[str, Link], new: dict[str, Link]
+) -> Iterator[tuple[str, str]]:
+    """Each case whose entries or recipe differ from base's without approval, and how."""
+    changed = changed_keys(base, head)
+    for key in sorted(changed):
+        if problem := _bad_successor(old.get(key), new.get(key)):
+            yield case_of(key), f"its entry {key} in {LOCK_FILE} {problem}"
+
+    for case_id, case in head.cases.items():
+        if case_id in base.cases and base.cases[case_id].recipe == case.recipe:
+            continue
+        recipes = {found.manifest.recipe for found in references(new, case_id, also=changed)}
+        # With base's matrix unreadable, only a case that had a reference is known to be edited.
+        if case.recipe not in recipes and (base.matrix is not None or references(old, case_id)):
+            change = "edited" if case_id in base.cases else "added"
+            yield case_id, f"the case was {change} without approval; {accept_hint(case_id)}"
+
+    for case_id in removed_cases(base, head, old):
+        own = {key: link for key, link in new.items() if case_of(key) == case_id}
+        if not own.keys() & changed or any(link.manifest for link in own.values()):
+            yield case_id, f"the case was removed without approval; {accept_hint(case_id)}"
+
+
+def removed_cases(base: Project, head: Project, old: dict[str, Link]) -> list[str]:
+    known = base.matrix
+    if known is None:
+        return sorted({case_of(k) for k, link in old.items() if link.manifest} - {*head.cases})
+    return [case_id for case_id in known if case_id not in head.cases]
+
+
+def accept_hint(case_id: str) -> str:
+    return f'an approver can run `wfledger accept {case_id} --reason "…"` and commit {LOCK_FILE}'
+
+
+def _bad_successor(old: Link | None, new: Link | None) -> str | None:
+    if new is None:
+        return "is in base but not in head; rebase onto base, and never delete an entry by hand"
+    if new.fault or new.acceptance is None:
+        return f"is not approved: {new.fault}; restore base's lock and have an approver accept"
+    # The same id with other content is the repair of a damaged copy of base's entry.
+    if old is not None and old.id != new.id and old.id not in new.acceptance.replaces:
+        if old.acceptance and new.id in old.acceptance.replaces:
+            return "is older than base's; rebase onto base, or to undo a change, accept it again"
+        return "does not follow base's; rebase, take base's lock and accept again"
+    return None
+
+
+def _open(key: str, entry: LockEntry, policy: Policy) -> Link:
+    fault = None
+    try:
+        acceptance = authenticate(entry.envelope, Acceptance, policy).statement.predicate
+    except UntrustedError as error:
+        fault = str(error)
+        try:
+            acceptance = read_statement(entry.envelope, Acceptance).predicate
+        except UntrustedError:
+            return Link(sha256(entry.envelope.payload.encode()), None, None, fault)
+    link_id = sha256(payload_of(entry.envelope))
+    signed = (entry_key(acceptance.case, acceptance.environment_id), acceptance.roots)
+    if signed != (key, entry.manifest and entry.manifest.roots):
+        return Link(link_id, acceptance, None, "it was edited, and is not what the approver signed")
+    if (entry.reason, entry.commit) != (acceptance.reason, acceptance.commit):
+        fault = "its reason or commit was edited after signing"
+    return Link(link_id, acceptance, entry.manifest, fault)
