@@ -1,0 +1,1 @@
+"""The worker and its launcher: run one case and capture what it did. Private."""

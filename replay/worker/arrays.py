@@ -1,0 +1,127 @@
+"""Recognises arrays of any library, and gives their raw bytes: C order, little-endian."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_CHUNK = 16 << 20
+# Modes that an array's shape and dtype already imply.
+_PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "I;16", "F")
+
+
+class Array(NamedTuple):
+    """`data` has the bytes, whatever its own dtype: NumPy has no bfloat16 or float8."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    data: Any
+
+    def chunks(self) -> Iterator[Any]:
+        """Never copies more than a chunk, however the array is laid out."""
+        order = self.data.dtype.newbyteorder("<")
+        if self.data.flags.c_contiguous and self.data.dtype == order:
+            yield self.data.reshape(-1).view(np.uint8)
+            return
+        flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+        size = _CHUNK // order.itemsize
+        for chunk in np.nditer(self.data, flags, op_dtypes=[order], order="C", buffersize=size):
+            yield np.ascontiguousarray(chunk).view(np.uint8)
+
+
+def is_image(value: object) -> bool:
+    image = sys.modules.get("PIL.Image")
+    return image is not None and isinstance(value, image.Image)
+
+
+def as_array(value: Any) -> Array | None:
+    """None if the value is not exactly one numeric array."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        return _from_tensor(value, torch)
+    if is_image(value):
+        plain = value.mode in _PLAIN_MODES and "transparency" not in value.info
+        return as_array(np.asarray(value)) if plain else None
+    if isinstance(value, np.ma.MaskedArray):
+        return None
+    if isinstance(value, np.ndarray | np.generic):
+        return _from_numpy(np.asarray(value))
+    for kind, dtype in (
+        (bool, "bool"),
+        (int, "int64"),
+        (float, "float64"),
+        (complex, "complex128"),
+    ):
+        if isinstance(value, kind):
+            fits = not isinstance(value, int) or -(2**63) <= value < 2**63
+            return Array(dtype, (), np.array(value, dtype)) if fits else None
+    return None
+
+
+def stack(items: Any, depth: int = 0) -> tuple[tuple[int, ...], list[Array]] | None:
+    """A list as one array, if that loses nothing: its shape, and its parts in order."""
+    kinds = set(map(type, items))
+    if not items or depth > 32:
+        return None
+    if kinds in ({bool}, {int}, {float}, {int, float}):
+        return _stack_numbers(items, kinds)
+    shapes, parts = set(), []
+    for item in items:
+        if isinstance(item, list | tuple):
+            inner = stack(item, depth + 1)
+        else:
+            inner = (array.shape, [array]) if (array := as_array(item)) else None
+        if inner is None:
+            return None
+        shapes.add(inner[0])
+        parts += inner[1]
+    if len(shapes) > 1:
+        return None
+    shape = (len(items), *shapes.pop())
+    if len({part.dtype for part in parts}) == 1:
+        return shape, parts
+    # Rows of Python numbers, some of them whole: [[1, 0], [0.5, 1]].
+    numbers = _python_numbers(items)
+    flat = _stack_numbers(numbers, {int, float}) if numbers else None
+    return (shape, flat[1]) if flat else None
+
+
+def _python_numbers(items: Any) -> list[Any]:
+    while all(isinstance(item, list | tuple) for item in items):
+        items = [inner for item in items for inner in item]
+    return items if set(map(type, items)) <= {int, float} else []
+
+
+def _stack_numbers(items: Any, kinds: set[type]) -> tuple[tuple[int, ...], list[Array]] | None:
+    limit = 2**53 if float in kinds else 2**63
+    if int in kinds and any(type(item) is int and abs(item) >= limit for item in items):
+        return None
+    data = np.array(items, "float64" if float in kinds else "int64" if int in kinds else "bool")
+    return data.shape, [Array(data.dtype.name, data.shape, data)]
+
+
+def _from_numpy(data: Any) -> Array | None:
+    dtype = data.dtype
+    if dtype.type.__module__.startswith("ml_dtypes"):
+        return Array(dtype.name, data.shape, data.view(f"u{dtype.itemsize}"))
+    # Extended precision has padding bytes, which hold whatever was in memory.
+    extended = dtype.itemsize > (16 if dtype.kind == "c" else 8)
+    return Array(dtype.name, data.shape, data) if dtype.kind in "biufc" and not extended else None
+
+
+def _from_tensor(tensor: Any, torch: Any) -> Array | None:
+    if tensor.is_quantized or tensor.is_nested or tensor.is_meta:
+        return None
+    if tensor.layout != torch.strided:
+        tensor = tensor.to_dense()
+    if tensor.is_cuda:
+        torch.cuda.synchronize(tensor.device)  # It may have been filled on another stream.
+    tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    try:
+        data = tensor.numpy()
+    except TypeError:
+        same_width = {1: torch.uint8, 2: torch.int16, 4: torch.int32}[tensor.element_size()]
+        data = tensor.view(same_width).numpy()
+    return Array(dtype, tuple(tensor.shape), data)

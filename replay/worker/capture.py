@@ -1,0 +1,149 @@
+"""Flattens what a model returns into named outputs, each written at once to its own file.
+
+Nothing is dropped in silence but None and attributes that start with `_`: a value that cannot be
+captured is an error, since a change in it would pass unseen.
+"""
+
+import dataclasses
+import enum
+import fnmatch
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from . import CaseError
+from .arrays import as_array, is_image, stack
+
+MAX_DEPTH = 64
+MAX_OUTPUTS = 100_000
+
+
+class Capture:
+    def __init__(self, folder: Path, ignored: list[str], aliases: dict[str, str]) -> None:
+        """`aliases` renames the paths that differ from run to run, wherever a string has one."""
+        self.outputs: list[dict[str, Any]] = []
+        self._folder = folder
+        self._ignored = ignored
+        self._aliases = sorted(aliases.items(), key=lambda alias: -len(alias[0]))
+        self._names: set[str] = set()
+
+    def add(self, name: str, value: Any, parents: tuple[int, ...] = ()) -> None:
+        if value is None or self._is_ignored(name):
+            return
+        if id(value) in parents or len(parents) > MAX_DEPTH:
+            raise _refusal(name, f"contains itself, or nests deeper than {MAX_DEPTH}")
+        if (text := _as_text(value, nested=bool(parents))) is not None:
+            for path, alias in self._aliases:
+                text = text.replace(path, alias)
+            self._write(name, "str", (), [text.encode(errors="surrogatepass")])
+        elif isinstance(value, bytes | bytearray | memoryview):
+            self._write(name, "bytes", (), [bytes(value)])
+        elif array := as_array(value):
+            self._write(name, array.dtype, array.shape, array.chunks())
+        elif isinstance(value, int):
+            self._write(name, "bigint", (), [hex(value).encode()])
+        elif stacked := self._stack(name, value):
+            shape, parts = stacked
+            self._write(name, parts[0].dtype, shape, (c for part in parts for c in part.chunks()))
+        else:
+            for suffix, member in _members(name, value):
+                self.add(name + suffix, member, (*parents, id(value)))
+
+    def _is_ignored(self, name: str) -> bool:
+        return any(fnmatch.fnmatchcase(name, pattern) for pattern in self._ignored)
+
+    def _stack(self, name: str, value: Any) -> Any:
+        if not isinstance(value, list | tuple):
+            return None
+        if self._ignored and any(self._is_ignored(f"{name}.{at}") for at in range(len(value))):
+            return None
+        return stack(value)
+
+    def _write(self, name: str, dtype: str, shape: tuple[int, ...], chunks: Iterable[Any]) -> None:
+        name = name.encode(errors="backslashreplace").decode()
+        if name in self._names:
+            raise CaseError(f"two outputs are both named {name}; rename one of their keys")
+        if len(self._names) == MAX_OUTPUTS:
+            raise CaseError(f"there are over {MAX_OUTPUTS} outputs, at {name}; return arrays")
+        self._names.add(name)
+        with (self._folder / str(len(self.outputs))).open("wb") as file:
+            file.writelines(chunks)
+        self.outputs.append({"name": name, "dtype": dtype, "shape": list(shape)})
+
+
+def _refusal(name: str, why: str) -> CaseError:
+    return CaseError(f"{name} {why}; return arrays instead, or list it in `ignore_outputs`")
+
+
+def _as_text(value: Any, *, nested: bool) -> str | None:
+    torch = sys.modules.get("torch")
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}={value.value!r}"
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, np.dtype) or (torch and isinstance(value, torch.dtype | torch.device)):
+        return str(value)
+    if nested and isinstance(value, type):
+        return value.__name__  # A key-value cache names its layers' class.
+    return None
+
+
+def _members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The parts of a value, each with the suffix for its name."""
+    kind = type(value).__name__
+    torch = sys.modules.get("torch")
+    if isinstance(value, Mapping):
+        yield from ((f".{key}", value[key]) for key in sorted(value, key=str))
+    elif isinstance(value, list | tuple):
+        yield from ((f".{at}", item) for at, item in enumerate(value))
+    elif is_image(value):
+        yield from (("", np.asarray(value)), (".mode", value.mode))
+        yield from (
+            (".palette", value.getpalette(None)),
+            (".transparency", value.info.get("transparency")),
+        )
+    elif isinstance(value, np.ma.MaskedArray):
+        yield from (("", value.filled(0)), (".mask", np.ma.getmaskarray(value)))
+    elif isinstance(value, np.ndarray | np.generic):
+        if value.dtype.names:
+            records: Any = np.asarray(value)
+            yield from ((f".{field}", records[field]) for field in value.dtype.names)
+        elif value.dtype.kind in "OSUT":
+            yield "", value.tolist()
+        else:
+            raise _refusal(name, f"has the dtype {value.dtype}, which cannot be captured")
+    elif torch and isinstance(value, torch.Tensor):
+        raise _refusal(name, "is a quantized, nested or meta tensor, which cannot be captured")
+    elif callable(value):
+        raise CaseError(
+            f"{name} is a {kind}, which can be called but not captured; a target that builds the "
+            "model needs a `load` key, even `{}`, and any other can be listed in `ignore_outputs`"
+        )
+    elif hasattr(value, "__array__"):
+        yield "", np.asarray(value)
+    elif isinstance(value, io.BytesIO):
+        yield "", value.getvalue()
+    else:
+        yield from _attributes(name, value)
+
+
+def _attributes(name: str, value: Any) -> list[tuple[str, Any]]:
+    names = set(getattr(value, "__dict__", ()))
+    for kind in type(value).__mro__:
+        slots = vars(kind).get("__slots__", ())
+        names.update([slots] if isinstance(slots, str) else slots)
+    if dataclasses.is_dataclass(value):
+        names.update(field.name for field in dataclasses.fields(value))
+    public = sorted(n for n in names if not n.startswith("_") and hasattr(value, n))
+    # A container's contents are not among its attributes, which would then stand in for them.
+    if not public or isinstance(value, Iterator | ModuleType | set | frozenset):
+        raise _refusal(name, f"is a {type(value).__name__}, which cannot be captured")
+    return [(f".{attribute}", getattr(value, attribute)) for attribute in public]

@@ -1,0 +1,199 @@
+"""The host facts that change numbers, as they stand when the case has finished.
+
+A fact at its usual value is left out. So a refactor that starts to import torch stays in its
+environment, and a later release can record more without voiding references.
+"""
+
+import os
+import platform
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+_VARIABLES = (
+    *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"),
+    *("ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_DEFAULT_FPMATH_MODE", "ONEDNN_CPU_ISA_HINTS"),
+    *("MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "MKL_DYNAMIC", "MKL_THREADING_LAYER"),
+    *("OMP_DYNAMIC", "OMP_THREAD_LIMIT", "OPENBLAS_CORETYPE", "XLA_FLAGS", "JAX_ENABLE_X64"),
+    *("NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES", "TF_ENABLE_ONEDNN_OPTS"),
+)
+_GPU_VARIABLES = (
+    *("CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"),
+    "TORCH_CUDNN_V8_API_DISABLED",
+)
+# The other flags come and go with kernels and microcode, and pick no arithmetic.
+_INSTRUCTION_SET = re.compile(r"ss?se|avx|amx|fma|f16c|asimd|sve|sme[2bfi]|bf16|i8mm|fphp|neon|vsx")
+
+
+def loaded_modules(preloaded: set[str]) -> dict[str, str]:
+    found = {}
+    for name, module in list(sys.modules.items()):
+        with suppress(Exception):
+            # Not getattr, which would wake lazy modules.
+            file = object.__getattribute__(module, "__dict__").get("__file__")
+            ours = name.partition(".")[0] == __package__
+            if isinstance(file, str) and os.path.isabs(file) and not ours and name not in preloaded:
+                found[name] = file
+    return found
+
+
+def describe(request: dict[str, Any], modules: dict[str, str], path: list[str]) -> dict[str, Any]:
+    """`path` is where distributions were to be found before the project joined it."""
+    facts = _host_facts(request["threads"])
+    # A module that is there but half loaded, after a failed import, has no facts to give.
+    if hasattr(torch := sys.modules.get("torch"), "get_float32_matmul_precision"):
+        facts |= _torch_facts(torch, facts["threads"], request["case"].get("deterministic", False))
+    added = [entry for entry in sys.path if not str(entry).startswith(request["source"])]
+    outside = {n: file for n, file in modules.items() if not file.startswith(request["source"])}
+    installed: dict[str, str] = {}
+    packages: dict[str, str] = {}
+    local_builds: dict[str, str] = {}
+    for name, version, loaded, origin in _distributions([*dict.fromkeys(path + added)], outside):
+        if name not in installed:
+            installed[name] = version
+            if loaded:
+                packages[name] = version
+                local_builds |= {name: origin} if origin else {}
+    return {
+        "facts": facts,
+        "packages": packages,
+        "installed": installed,
+        "origins": local_builds,
+        "prefixes": [sys.prefix, sys.base_prefix],
+    }
+
+
+def _host_facts(threads: dict[str, str]) -> dict[str, str]:
+    cpu = _cpu_info()
+    flags = (cpu.get("flags") or cpu.get("Features") or "").split()
+    model = cpu.get("model name") or " ".join(
+        cpu.get(key, "") for key in ("CPU implementer", "CPU part")
+    )
+    facts = {
+        "python": f"{platform.python_implementation()} {platform.python_version()}",
+        "platform": " ".join([platform.system(), platform.machine(), _libc()]).strip(),
+        "cpu": model.strip() or _apple_cpu(),
+        "instruction_sets": " ".join(sorted(filter(_INSTRUCTION_SET.match, flags))),
+        "threads": threads["OMP_NUM_THREADS"],
+    }
+    # These libraries never start more threads than there are cores, whatever was asked.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for name, asked in threads.items():
+        value = os.environ.get(name, asked)
+        if name != "OMP_NUM_THREADS" and value.isdecimal():
+            value = str(min(int(value), cores))
+        if value != facts["threads"]:
+            facts[name] = value
+    if os.environ.get("PYTHONHASHSEED") != "0":
+        facts["PYTHONHASHSEED"] = os.environ.get("PYTHONHASHSEED", "random")
+    return facts | {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
+
+
+def _torch_facts(torch: Any, threads: str, deterministic: bool) -> dict[str, str]:
+    backends = torch.backends
+    # Each is how to read a setting, and its usual value.
+    settings: dict[str, tuple[Any, object]] = {
+        "torch.threads": (torch.get_num_threads, threads),
+        "torch.deterministic": (torch.are_deterministic_algorithms_enabled, deterministic),
+        "torch.matmul_precision": (torch.get_float32_matmul_precision, "highest"),
+        "torch.fp32_precision": (lambda: backends.fp32_precision, "none"),
+        "torch.mkldnn": (lambda: backends.mkldnn.enabled, True),
+        "torch.mkldnn.matmul": (lambda: backends.mkldnn.matmul.fp32_precision, "none"),
+        "torch.mkldnn.conv": (lambda: backends.mkldnn.conv.fp32_precision, "none"),
+    }
+    facts = {}
+    if torch.cuda.is_initialized():
+        matmul, cudnn = backends.cuda.matmul, backends.cudnn
+        devices = range(torch.cuda.device_count())
+        settings |= {
+            "gpu": (lambda: ", ".join(sorted({*map(torch.cuda.get_device_name, devices)})), None),
+            "driver": (_driver, None),
+            "cuda": (lambda: torch.version.cuda or torch.version.hip, None),
+            "cudnn": (cudnn.version, None),
+            "cudnn.enabled": (lambda: cudnn.enabled, True),
+            "cudnn.benchmark": (lambda: cudnn.benchmark, False),
+            "cudnn.deterministic": (lambda: cudnn.deterministic, False),
+            "cudnn.tf32": (lambda: cudnn.allow_tf32, True),
+            "cudnn.conv": (lambda: cudnn.conv.fp32_precision, "tf32"),
+            "cuda.tf32": (lambda: matmul.allow_tf32, False),
+            "cuda.matmul": (lambda: matmul.fp32_precision, "none"),
+            "cuda.fp16_reduction": (lambda: matmul.allow_fp16_reduced_precision_reduction, True),
+            "cuda.bf16_reduction": (lambda: matmul.allow_bf16_reduced_precision_reduction, True),
+        }
+        facts = {name: os.environ[name] for name in _GPU_VARIABLES if os.environ.get(name)}
+    for name, (read, usual) in settings.items():
+        try:
+            value = str(read())
+        except AttributeError:  # This torch has no such setting.
+            continue
+        except (RuntimeError, OSError):  # Its older and newer settings disagree, or CUDA failed.
+            value = "unreadable"
+        if value != str(usual):
+            facts[name] = value
+    return facts
+
+
+def _driver() -> str:
+    import ctypes
+
+    nvml, version = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.create_string_buffer(96)
+    if nvml.nvmlInit_v2() or nvml.nvmlSystemGetDriverVersion(version, len(version)):
+        raise OSError("NVML gave no driver version")
+    return version.value.decode()
+
+
+def _cpu_info() -> dict[str, str]:
+    with suppress(OSError):
+        first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+        pairs = (line.partition(":") for line in first.splitlines())
+        return {key.strip(): value.strip() for key, _, value in pairs}
+    return {}
+
+
+def _apple_cpu() -> str:
+    import subprocess
+
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["sysctl", "-n", "machdep.cpu.brand_string"]
+        return subprocess.check_output(command, text=True).strip()
+    return platform.processor()
+
+
+def _libc() -> str:
+    with suppress(OSError, ValueError):
+        return os.confstr("CS_GNU_LIBC_VERSION") or ""
+    return ""
+
+
+def _distributions(
+    path: list[str], modules: dict[str, str]
+) -> Iterator[tuple[str, str, bool, str | None]]:
+    """Each one's name and version, whether it was loaded, and its direct_url.json."""
+    files = set(modules.values())
+    with suppress(OSError):  # CUDA's wheels hold only shared libraries.
+        files.update(re.findall(r" (/\S+\.so\S*)$", Path("/proc/self/maps").read_text(), re.M))
+    tops = {name.partition(".")[0].lower() for name in modules}
+    for folder in path:
+        prefixes = {os.path.abspath(folder) + "/", os.path.realpath(folder) + "/"}
+        here = {file[len(p) :] for p in prefixes for file in files if file.startswith(p)}
+        for found in metadata.distributions(path=[folder]):
+            with suppress(OSError, ValueError):
+                # Parsing all of METADATA, which holds a README, would take most of the time.
+                text = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""
+                header = dict(re.findall(r"^(Name|Version): *(\S+)", text[:4096], re.M)[::-1])
+                if len(header) == 2:
+                    name = re.sub(r"[-_.]+", "-", header["Name"]).lower()
+                    loaded = _is_loaded(found, name, here, tops)
+                    yield name, header["Version"], loaded, found.read_text("direct_url.json")
+
+
+def _is_loaded(found: metadata.Distribution, name: str, files: set[str], tops: set[str]) -> bool:
+    recorded = {line.partition(",")[0] for line in (found.read_text("RECORD") or "").splitlines()}
+    if any(file.endswith((".py", ".so")) and "__editable__" not in file for file in recorded):
+        return not recorded.isdisjoint(files)
+    provided = (found.read_text("top_level.txt") or "").lower().split()
+    return not tops.isdisjoint(provided or [name.replace("-", "_")])

@@ -1,0 +1,52 @@
+"""Seeds the global generators, without making a case that never uses torch import it."""
+
+import random
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+
+class Seeder:
+    """Also an import hook, which seeds torch at the moment that it finishes loading."""
+
+    def __init__(self, seed: int, deterministic: bool) -> None:
+        self._seed = seed
+        self._deterministic = deterministic
+        sys.meta_path.insert(0, self)
+
+    def seed(self) -> None:
+        random.seed(self._seed)
+        np.random.seed(self._seed)
+        if "torch" in sys.modules:
+            self._seed_torch(sys.modules["torch"])
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != "torch":
+            return None
+        finders = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
+        if spec is not None and spec.loader is not None:
+            load = spec.loader.exec_module
+
+            def load_and_seed(module: ModuleType) -> None:
+                # The draws that follow are the same as if torch had been imported first.
+                python, numpy = random.getstate(), np.random.get_state()
+                load(module)
+                self._seed_torch(module)
+                random.setstate(python)
+                np.random.set_state(numpy)
+
+            spec.loader.exec_module = load_and_seed  # type: ignore[method-assign]
+        return spec
+
+    def _seed_torch(self, torch: Any) -> None:
+        torch.manual_seed(self._seed)  # Every CUDA device too, without starting CUDA.
+        if self._deterministic:
+            torch.use_deterministic_algorithms(True)
+            torch.backends.cudnn.benchmark = False

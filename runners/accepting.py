@@ -1,0 +1,228 @@
+"""`wfledger accept`: make a commit's outputs the references."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from ..attest.keys import load_key
+from ..attest.policy import has_role
+from ..ledger.files import prepare_output
+from ..ledger.git import Git
+from ..ledger.hashing import printable
+from ..ledger.store import Ledger
+from ..replay.launcher import DEFAULT_TIMEOUT
+from ..schemas.config import LOCK_FILE, Policy
+from ..schemas.decoding import read_file
+from ..schemas.errors import InputError, some, suggest
+from ..schemas.evidence import parse_evidence
+from ..schemas.lock import case_of, entry_key
+from ..schemas.records import Result
+from ..verifier.checks import attempts_like, deciding_runs
+from ..verifier.dependencies import Dependencies
+from ..verifier.differences import output_changes
+from ..verifier.evidence import Run
+from ..verifier.gate import Admitted, admit
+from ..verifier.project import Project, load_base, load_head
+from ..verifier.references import references
+from .agreement import Agreement, agreement
+from .history import claim_runs
+from .lock_editing import LockEditor
+from .progress import Progress
+from .recorder import Recorder, RunOptions, recording
+from .replaying import expected_policy, no_cases
+
+# Stands for the environment in the removal of a case that never had a reference.
+_NOWHERE = "none"
+
+
+class Decision(Result, kw_only=True, frozen=True):
+    """`changes` says how the outputs differ from base's reference in that environment."""
+
+    case: str
+    action: Literal["accepted", "removed", "refused"]
+    environment_id: str | None = None
+    runs: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
+    voided: tuple[str, ...] = ()
+    problem: str | None = None
+    log: str | None = None
+
+
+class AcceptResult(Result, kw_only=True, frozen=True):
+    """With `failed`, the decisions that were not refused are in the lock all the same."""
+
+    status: Literal["accepted", "nothing_to_accept", "failed"]
+    commit: str
+    decisions: list[Decision]
+    warnings: list[str]
+
+
+def accept(
+    cases: Sequence[str] = (),
+    *,
+    reason: str,
+    all_cases: bool = False,
+    evidence: Sequence[str | Path] = (),
+    drop_environment: str | None = None,
+    base: str | None = None,
+    python: str | Path | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    repo: str | Path = ".",
+    key: str | Path | None = None,
+    ledger: str | Path | None = None,
+    progress: Progress | None = None,
+) -> AcceptResult:
+    """Writes HEAD's outputs into the work tree's lock. With no names, for cases that have none."""
+    if not reason.strip():
+        raise InputError("the reason is empty", hint="say why, for whoever audits this")
+    if cases and all_cases:
+        raise InputError("both case ids and --all were given", hint="choose one")
+    git = Git(repo)
+    after = Dependencies(load_head(git.commit("HEAD", "head"), any_lock=True))
+    head, before = after.project, _base(after.project, base)
+    signer, policy = load_key(key), expected_policy(head, before)
+    editor = LockEditor(before.lock, head.commit, policy, signer, printable(reason.strip()))
+    prepare_output(editor.path)
+    behind = editor.is_behind()
+    to_run, to_remove = _choose(head, before, editor, cases, all_cases, drop_environment)
+    admitted = _admit(evidence, after, policy) if evidence else None
+    if admitted and admitted.problems:
+        to_remove = []
+    decisions = []
+    options = RunOptions(python, timeout, False, progress or Progress())
+    with recording(after, Ledger.locate(ledger, git.root), signer, options) as recorder:
+        for case_id, environment in to_remove:
+            editor.remove(case_id, environment)
+            decisions.append(Decision(case=case_id, action="removed", environment_id=environment))
+        for number, case_id in enumerate(to_run, 1):
+            if admitted is None:
+                found = [_run_twice(recorder, case_id, f"[{number}/{len(to_run)}] {case_id}")]
+            else:
+                found = [(outcome, None) for outcome in _from_evidence(admitted, case_id)]
+            decisions += (_decide(editor, recorder, case_id, *pair) for pair in found)
+        if editor.logged:
+            recorder.append(editor.logged)
+            editor.save()
+    warnings = recorder.warnings
+    if editor.logged and not has_role(policy, signer.public, "approver"):
+        warnings.append("this key is not a trusted approver, so `verify` will reject these entries")
+    if behind:
+        warnings.append(f"{LOCK_FILE} is behind base's; rebase before you verify")
+    refused = any(decision.action == "refused" for decision in decisions)
+    return AcceptResult(
+        status="failed" if refused else "accepted" if decisions else "nothing_to_accept",
+        commit=head.commit.id,
+        decisions=decisions,
+        warnings=list(dict.fromkeys(warnings)),
+    )
+
+
+def _base(head: Project, given: str | None) -> Project:
+    git = head.commit.git
+    if given is not None:
+        return load_base(git.commit(given, "base"))
+    assert head.config is not None
+    name = head.config.protected_branch
+    if (tip := git.branch(name)) is None:
+        raise InputError(
+            f"the protected branch {name!r} is not in this clone",
+            hint=f"run `git fetch origin {name}:refs/remotes/origin/{name}`, or pass --base",
+        )
+    return load_base(tip)
+
+
+def _choose(
+    head: Project,
+    base: Project,
+    editor: LockEditor,
+    named: Sequence[str],
+    all_cases: bool,
+    dropped: str | None,
+) -> tuple[list[str], list[tuple[str, str]]]:
+    """The cases to run, and the entries to remove."""
+    known = dict.fromkeys([*head.cases, *base.cases, *map(case_of, editor.base | editor.links)])
+    for case_id in named:
+        if case_id not in known:
+            head.case(case_id)
+    chosen = list(dict.fromkeys(named or known))
+    if dropped is not None:
+        live = {case_id: editor.live_environments(case_id) for case_id in chosen}
+        if not (removals := [(case_id, dropped) for case_id in live if dropped in live[case_id]]):
+            ids = sorted({name for names in live.values() for name in names})
+            raise InputError(
+                f"{LOCK_FILE} has no such reference in the environment {dropped!r}",
+                hint=suggest(dropped, ids) or f"it has {some(ids) or 'none'}",
+            )
+        return [], removals
+    if named or all_cases:
+        removals = [
+            (case_id, environment)
+            for case_id in chosen
+            if case_id not in head.cases
+            for environment in editor.live_environments(case_id)
+            or [_NOWHERE] * (case_id in base.cases or bool(named))
+        ]
+        return [case_id for case_id in chosen if case_id in head.cases], removals
+    if not head.cases:
+        raise no_cases(head)
+    # Replacing a reference is never the default: it has to be asked for by name.
+    merged = editor.base | editor.links
+    return [c for c in head.cases if not (references(editor.base, c) or references(merged, c))], []
+
+
+def _admit(paths: Sequence[str | Path], head: Dependencies, policy: Policy) -> Admitted:
+    files = {str(path): parse_evidence(read_file(Path(path)), str(path)) for path in paths}
+    return admit(files, head, policy)
+
+
+def _run_twice(recorder: Recorder, case_id: str, label: str) -> tuple[Agreement | str, str | None]:
+    """The first run is always new, because assets and packages may have changed since the last."""
+    ended = []
+    for ordinal in ("first", "second"):
+        ended.append(recorder.run(case_id, f"{label}, {ordinal} run"))
+        if (found := agreement(claim_runs(recorder.ledger, recorder.head, ended))) is not None:
+            return found, recorder.log_path(ended[-1])
+    return "its first run broke a contract that its second kept", recorder.log_path(ended[0])
+
+
+def _from_evidence(admitted: Admitted, case_id: str) -> Iterator[Agreement | str]:
+    """One outcome for each environment that the evidence has."""
+    runs = admitted.runs.get(case_id, [])
+    if admitted.problems or not runs:
+        yield some(map(str, admitted.problems), 3, "; ") or "the evidence has no run of it"
+        return
+    for last in deciding_runs(runs):
+        yield agreement([*_same_setting(last, runs), last]) or (
+            "the evidence has one run of it, and accepting takes two that agree; "
+            "replay with --repeat 2"
+        )
+
+
+def _same_setting(last: Run, runs: Sequence[Run]) -> list[Run]:
+    alike = {attempt.run_id for attempt in attempts_like(last, runs)}
+    return [run for run in runs if run.claim.run in alike]
+
+
+def _decide(
+    editor: LockEditor, recorder: Recorder, case_id: str, found: Agreement | str, log: str | None
+) -> Decision:
+    if isinstance(found, str):
+        return Decision(case=case_id, action="refused", problem=found, log=log)
+    manifest, environment = found.manifest, found.manifest.environment.id
+    old = editor.base.get(entry_key(case_id, environment))
+    voided = editor.accept(case_id, manifest, found.runs, found.forgives)
+    if found.forgives:
+        recorder.warnings.append(
+            f"{case_id}: run {some(found.forgives, 3)} of the same code ended otherwise; "
+            "this acceptance sets that aside, and the case may still be flaky"
+        )
+    return Decision(
+        case=case_id,
+        action="accepted",
+        environment_id=environment,
+        runs=tuple(found.runs),
+        changes=tuple(output_changes(old.manifest.outputs, manifest.outputs))
+        if old and old.manifest
+        else (),
+        voided=tuple(voided),
+    )

@@ -1,0 +1,44 @@
+"""Whether a case's runs are enough to accept it: two that agree, in fresh processes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..schemas.errors import some
+from ..schemas.manifest import Manifest
+from ..verifier.checks import attempts_like
+from ..verifier.differences import environment_changes, file_changes, output_changes
+from ..verifier.evidence import Run
+
+
+class Agreement(NamedTuple):
+    manifest: Manifest
+    runs: list[str]
+    # Earlier runs of the same computation that ended otherwise.
+    forgives: list[str]
+
+
+def agreement(runs: Sequence[Run]) -> Agreement | str | None:
+    """`runs` are new, oldest first. A string says why not; None asks for another run."""
+    *before, last = runs
+    manifest = last.manifest
+    if manifest is None or last.claim.status != "passed":
+        return f"run {last.claim.run} failed: {last.claim.error}"
+    fresh = {run.claim.run: run.manifest for run in before if run.manifest}
+    for other in fresh.values():
+        if moved := [
+            *file_changes(other.assets, manifest.assets),
+            *environment_changes(other.environment, manifest.environment),
+        ]:
+            return f"between two runs, {some(moved)}; accept again once that has settled"
+        if unstable := output_changes(other.outputs, manifest.outputs):
+            return (
+                f"it is not deterministic: between two runs, {some(unstable)}; draw randomness "
+                "from the seeded global generators or pass a seed, set `deterministic` for torch, "
+                "or list an output that is meant to vary, such as a timing, in `ignore_outputs`"
+            )
+    attempts = [a for a in attempts_like(last, runs) if a.outputs is not None]
+    agreeing = [a.run_id for a in attempts if (a.status, a.outputs) == ("passed", manifest.outputs)]
+    rivals = [a.run_id for a in attempts if a.run_id not in agreeing]
+    # After a disagreement, an old run that happens to match proves nothing.
+    witnesses = [run_id for run_id in agreeing if run_id in fresh] or ([] if rivals else agreeing)
+    return Agreement(manifest, [witnesses[-1], last.claim.run], rivals) if witnesses else None

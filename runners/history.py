@@ -1,0 +1,88 @@
+"""Turns the ledger's entries into the claims that evidence carries."""
+
+from functools import cache
+
+from ..ledger.store import Ledger
+from ..schemas import entries
+from ..schemas.manifest import Manifest, Output
+from ..schemas.statements import OtherRuns, RunClaim, RunStatus
+from ..verifier.dependencies import Dependencies
+from ..verifier.evidence import Run
+
+
+def manifest_of(ledger: Ledger, run: entries.Run) -> Manifest | None:
+    if not (run.outputs and run.environment and run.assets and run.sources):
+        return None
+    return Manifest(
+        recipe=ledger.part(entries.RecipePart, run.recipe).value,
+        environment=ledger.part(entries.EnvironmentPart, run.environment).value,
+        assets=ledger.part(entries.FilesPart, run.assets).value,
+        sources=ledger.part(entries.FilesPart, run.sources).value,
+        outputs=ledger.part(entries.OutputsPart, run.outputs).value,
+    )
+
+
+def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> list[Run]:
+    """One case's new runs. The last in each environment brings the ledger's others like it."""
+    manifests = {run.run_id: manifest_of(ledger, run) for run in runs}
+    last = {m.environment.id: run_id for run_id, m in manifests.items() if m}
+    claimed = []
+    for run in runs:
+        manifest = manifests[run.run_id]
+        groups: dict[tuple[RunStatus, str | None], list[str]] = {}
+        if run.run_id in last.values():
+            for other in _attempts_like(ledger, head, run):
+                if other.run_id not in manifests:
+                    groups.setdefault(_outcome(other), []).append(other.run_id)
+        claim = RunClaim(
+            run=run.run_id,
+            case=run.case_id,
+            status=run.status,
+            fingerprint=run.fingerprint,
+            roots=manifest.roots if manifest else None,
+            error=run.error,
+            others=tuple(
+                OtherRuns(status=status, outputs=outputs, runs=tuple(ids))
+                for (status, outputs), ids in groups.items()
+            ),
+        )
+        outputs: dict[str, tuple[Output, ...]] = {
+            root: ledger.part(entries.OutputsPart, root).value for _, root in groups if root
+        }
+        claimed.append(Run(claim, manifest, outputs))
+    return claimed
+
+
+def _outcome(attempt: entries.Start) -> tuple[RunStatus, str | None]:
+    return (
+        (attempt.status, attempt.outputs) if isinstance(attempt, entries.Run) else ("started", None)
+    )
+
+
+def _attempts_like(ledger: Ledger, head: Dependencies, run: entries.Run) -> list[entries.Start]:
+    """The attempts that no change to dependencies, assets or environment tells apart from `run`."""
+    assert run.environment is not None
+    environment = ledger.part(entries.EnvironmentPart, run.environment).value
+
+    @cache
+    def same_environment(root: str) -> bool:
+        return ledger.part(entries.EnvironmentPart, root).value.agrees_with(environment)
+
+    @cache
+    def fingerprint_now(sources: str) -> str:
+        # Each is judged by the files that it read itself: a flaky run may read others each time.
+        read = ledger.part(entries.FilesPart, sources).value
+        return head.fingerprint(run.case_id, (file.name for file in read))
+
+    def alike(other: entries.Start) -> bool:
+        if not isinstance(other, entries.Run):
+            return True
+        if not (other.outputs and other.environment and other.sources):
+            return other.assets in (None, run.assets)
+        return (
+            other.assets == run.assets
+            and same_environment(other.environment)
+            and fingerprint_now(other.sources) == other.fingerprint
+        )
+
+    return list(filter(alike, ledger.attempts(run.case_id, run.declared_fingerprint)))

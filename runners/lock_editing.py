@@ -1,0 +1,113 @@
+"""Adds signed entries to the work tree's lock, each chained from base's."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..attest import dsse
+from ..attest.keys import SigningKey
+from ..ledger.files import write_atomically
+from ..ledger.git import Commit
+from ..schemas import entries
+from ..schemas.config import LOCK_FILE, Policy
+from ..schemas.decoding import read_file
+from ..schemas.lock import Entries, LockEntry, case_of, entry_key, render_lock
+from ..schemas.manifest import Manifest
+from ..schemas.records import now
+from ..schemas.statements import Acceptance
+from ..verifier.project import read_lock
+from ..verifier.references import Link, generation, open_lock, references
+
+# How many earlier entries an acceptance names, and so how far behind a base may be.
+_ANCESTORS = 64
+
+
+class LockEditor:
+    def __init__(
+        self, base: Entries, head: Commit, policy: Policy, key: SigningKey, reason: str
+    ) -> None:
+        self.path: Path = head.git.root / LOCK_FILE
+        self.base = open_lock(base, policy)
+        self.links = open_lock(self._read(), policy)
+        self.logged: list[entries.Entry] = []
+        self._head, self._policy, self._key, self._reason = head, policy, key, reason
+        self._signed: Entries = {}
+
+    def live_environments(self, case_id: str) -> list[str]:
+        """Where the case has an entry that is not a removal, here or at base."""
+        links = self.base | self.links
+        return [
+            key.partition("@")[2]
+            for key, link in links.items()
+            if case_of(key) == case_id and not (link.acceptance and not link.acceptance.roots)
+        ]
+
+    def is_behind(self) -> bool:
+        def follows(new: Link | None, old: Link) -> bool:
+            return bool(new and new.acceptance and old.id in (new.id, *new.acceptance.replaces))
+
+        return not all(follows(self.links.get(key), old) for key, old in self.base.items())
+
+    def accept(
+        self, case_id: str, manifest: Manifest, runs: Sequence[str], forgives: Sequence[str]
+    ) -> list[str]:
+        """Returns the environments whose references this voids."""
+        environment = manifest.environment.id
+        current = max(generation(links, case_id) for links in (self.base, self.links))
+        links = self.base | self.links
+        live = references(links, case_id, also=frozenset(links))
+        own = [r for r in live if r.manifest.environment.id == environment]
+        changed = any(r.manifest.outputs != manifest.outputs for r in own) or any(
+            (r.manifest.recipe, r.manifest.assets) != (manifest.recipe, manifest.assets)
+            for r in live
+        )
+        forgiven = [run for r in own if not changed for run in r.acceptance.forgives]
+        forgiven = list(dict.fromkeys([*forgiven, *forgives]))
+        self._sign(case_id, environment, current + changed, manifest, runs, forgiven)
+        return [r.manifest.environment.id for r in live if changed and r not in own]
+
+    def remove(self, case_id: str, environment: str) -> None:
+        current = max(generation(links, case_id) for links in (self.base, self.links))
+        self._sign(case_id, environment, current, None, (), ())
+
+    def save(self) -> None:
+        # Read again: a run can take hours, and the file may have been edited meanwhile.
+        write_atomically(self.path, render_lock(self._read() | self._signed))
+
+    def _sign(
+        self,
+        case_id: str,
+        environment: str,
+        generation: int,
+        manifest: Manifest | None,
+        runs: Sequence[str],
+        forgives: Sequence[str],
+    ) -> None:
+        key = entry_key(case_id, environment)
+        replaces: tuple[str, ...] = ()
+        if old := self.base.get(key):
+            # A damaged entry's own account of its ancestors is not repeated.
+            earlier = old.acceptance.replaces if old.acceptance and not old.fault else ()
+            replaces = (old.id, *earlier)[:_ANCESTORS]
+        acceptance = Acceptance(
+            case=case_id,
+            environment_id=environment,
+            commit=self._head.id,
+            reason=self._reason,
+            accepted_at=now(),
+            generation=generation,
+            replaces=replaces,
+            roots=manifest.roots if manifest else None,
+            runs=tuple(runs),
+            forgives=tuple(forgives),
+        )
+        envelope = dsse.sign(acceptance, [("commit", self._head.sha256)], self._key)
+        entry = LockEntry(
+            reason=self._reason, commit=self._head.id, envelope=envelope, manifest=manifest
+        )
+        self._signed[key] = entry
+        self.links |= open_lock({key: entry}, self._policy)
+        self.logged += entries.parts_of(manifest) if manifest else ()
+        self.logged.append(dsse.log_entry(entries.AcceptanceEntry, envelope, self._key.public))
+
+    def _read(self) -> Entries:
+        return read_lock(read_file(self.path), LOCK_FILE) if self.path.exists() else {}

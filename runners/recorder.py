@@ -1,0 +1,163 @@
+"""Runs cases at one commit and writes every attempt into the ledger."""
+
+import secrets
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ..attest.keys import SigningKey
+from ..attest.notes import sign_checkpoint
+from ..ledger.hashing import Hasher
+from ..ledger.snapshot import Snapshot
+from ..ledger.store import Appended, Ledger
+from ..replay.launcher import Launcher, Outcome, find_python
+from ..schemas import entries
+from ..schemas.config import LOCK_FILE
+from ..schemas.errors import InputError, some
+from ..schemas.records import now
+from ..verifier.dependencies import Dependencies
+from .progress import Progress
+
+T = TypeVar("T")
+
+# Opening DuckDB costs more than a small case does.
+_CATCH_UP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    python: str | Path | None
+    timeout: float
+    cache: bool
+    progress: Progress
+
+
+class Recorder:
+    def __init__(
+        self,
+        head: Dependencies,
+        ledger: Ledger,
+        key: SigningKey,
+        options: RunOptions,
+        scratch: Path,
+    ) -> None:
+        if not options.timeout > 0:
+            raise InputError(
+                f"the time limit is {options.timeout}", hint="give it in seconds, above 0"
+            )
+        self.head = head
+        self.ledger = ledger
+        self.key = key
+        self.warnings: list[str] = []
+        self._options = options
+        self._python = find_python(options.python)
+        self._scratch = scratch
+        self._caught_up = time.monotonic()
+
+    def run(self, case_id: str, label: str) -> entries.Run:
+        commit, case = self.head.project.commit, self.head.project.case(case_id)
+        recipe = entries.recipe_part(case.recipe)
+        start = entries.Start(
+            version=1,
+            run_id=f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(4)}",
+            case_id=case_id,
+            git_commit=commit.id,
+            git_tree=commit.tree,
+            started_at=now(),
+            recipe=recipe.root,
+            declared_fingerprint=self.head.declared_fingerprint(case_id),
+        )
+        with self._options.progress.working(label):
+            launcher = self._launcher
+            self.append([recipe, start])
+            began = time.monotonic()
+            try:
+                outcome = launcher.run(start.run_id, case)
+            except KeyboardInterrupt:
+                self._finish(start, Outcome("interrupted", "it was interrupted"), began)
+                raise
+            run = self._finish(start, outcome, began)
+        self._options.progress.say(
+            f"{label}: {'ran' if run.status == 'passed' else 'failed'} in {run.seconds:.1f} s"
+        )
+        self.warnings += outcome.warnings
+        if time.monotonic() - self._caught_up > _CATCH_UP_SECONDS:
+            self.catch_up()
+        return run
+
+    def append(self, new: Sequence[entries.Entry]) -> Appended:
+        return self.ledger.append(new, partial(sign_checkpoint, key=self.key))
+
+    def catch_up(self) -> None:
+        self.warnings += filter(None, [self.ledger.catch_up()])
+        self._caught_up = time.monotonic()
+
+    def log_path(self, run: entries.Run) -> str | None:
+        return str(self.ledger.objects.path(run.log)) if run.log else None
+
+    @cached_property
+    def _launcher(self) -> Launcher:
+        project = self.head.project
+        assert project.layout is not None
+        return Launcher(
+            Snapshot(project.commit, self._scratch / "source"),
+            project.layout.source_roots,
+            self.ledger.objects,
+            Hasher(cache=self._options.cache),
+            self._python,
+            self._options.timeout,
+        )
+
+    def _finish(self, start: entries.Start, outcome: Outcome, began: float) -> entries.Run:
+        parts: list[entries.Part] = []
+
+        def logged(make: Callable[[T], entries.Part], value: T | None) -> str | None:
+            if value is None:
+                return None
+            parts.append(make(value))
+            return parts[-1].root
+
+        read = (file.name for file in outcome.sources or ())
+        run = entries.Run(
+            **msgspec.structs.asdict(start),
+            status="failed" if outcome.failure else "passed",
+            seconds=round(time.monotonic() - began, 3),
+            fingerprint=self.head.fingerprint(start.case_id, read),
+            failure=outcome.failure,
+            error=outcome.error,
+            environment=logged(entries.environment_part, outcome.environment),
+            installed=logged(entries.packages_part, outcome.installed),
+            assets=logged(entries.files_part, outcome.assets),
+            sources=logged(entries.files_part, outcome.sources),
+            outputs=logged(entries.outputs_part, outcome.outputs),
+            exports=logged(entries.files_part, outcome.exports),
+            log=outcome.log,
+        )
+        self.append([*parts, run])
+        return run
+
+
+@contextmanager
+def recording(
+    head: Dependencies, ledger: Ledger, key: SigningKey, options: RunOptions
+) -> Iterator[Recorder]:
+    # Outside the checkout, so that a case which looks for `.git` or `../x` finds no live files.
+    with tempfile.TemporaryDirectory(prefix="wfledger-", ignore_cleanup_errors=True) as scratch:
+        recorder = Recorder(head, ledger, key, options, Path(scratch).resolve())
+        ledger.prepare()
+        commit = head.project.commit
+        if commit.git.ask("rev-parse", "HEAD") == commit.id:
+            dirty = [path for path in commit.git.work_tree_changes() if path != LOCK_FILE]
+            if dirty:
+                recorder.warnings.append(f"uncommitted changes to {some(dirty, 3)} were not run")
+        try:
+            yield recorder
+        finally:
+            recorder.catch_up()

@@ -1,0 +1,189 @@
+"""`wfledger replay`: run cases at a commit, and sign what happened."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from ..attest import dsse
+from ..attest.keys import load_key
+from ..attest.policy import has_role
+from ..ledger.files import prepare_output, write_atomically
+from ..ledger.git import Git
+from ..ledger.store import Ledger
+from ..replay.launcher import DEFAULT_TIMEOUT
+from ..schemas.config import LOCK_FILE, Policy
+from ..schemas.entries import AttestationEntry
+from ..schemas.errors import InputError, some
+from ..schemas.evidence import Evidence, Lists, Proof
+from ..schemas.lock import case_of
+from ..schemas.records import Result, now, pretty
+from ..schemas.statements import Replay
+from ..verifier import checks, references
+from ..verifier.dependencies import Dependencies
+from ..verifier.evidence import Run
+from ..verifier.gate import unwatched_reads
+from ..verifier.planner import gaps, make_plan
+from ..verifier.project import Project, load_base, load_head
+from ..verifier.verdict import why_not
+from .history import claim_runs
+from .progress import Progress
+from .recorder import Recorder, RunOptions, recording
+
+
+class ReplayedCase(Result, kw_only=True, frozen=True):
+    """`result` is `equal`, `no_reference`, or one of the verdict's reasons why not."""
+
+    result: str
+    problems: list[str]
+    runs: list[str]
+    environment_id: str | None
+    log: str | None
+
+
+class ReplayResult(Result, kw_only=True, frozen=True):
+    status: Literal["passed", "failed", "no_inference_changes"]
+    commit: str
+    cases: dict[str, ReplayedCase]
+    evidence: str | None
+    warnings: list[str]
+
+
+def replay(
+    cases: Sequence[str] = (),
+    *,
+    base: str | None = None,
+    all_cases: bool = False,
+    head: str = "HEAD",
+    out: str | Path | None = None,
+    repeat: int = 1,
+    python: str | Path | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    cache: bool = True,
+    repo: str | Path = ".",
+    key: str | Path | None = None,
+    ledger: str | Path | None = None,
+    progress: Progress | None = None,
+) -> ReplayResult:
+    """Runs the named cases, those that the diff from `base` affects, or all of them."""
+    if [bool(cases), base is not None, all_cases].count(True) != 1:
+        raise InputError("which cases?", hint="give exactly one of --base REV, --all and case ids")
+    if repeat < 1:
+        raise InputError(f"--repeat is {repeat}", hint="give 1 or more")
+    git = Git(repo)
+    after = Dependencies(load_head(git.commit(head, "head")))
+    before = load_base(git.commit(base, "base")) if base is not None else None
+    selected = _select(after, before, cases)
+    signer, policy = load_key(key), expected_policy(after.project, before)
+    if out is not None:
+        prepare_output(Path(out))
+    options = RunOptions(python, timeout, cache, progress or Progress())
+    results, runs = {}, []
+    with recording(after, Ledger.locate(ledger, git.root), signer, options) as recorder:
+        warnings = recorder.warnings
+        for number, case_id in enumerate(selected, 1):
+            label = f"[{number}/{len(selected)}] {case_id}"
+            ended = [recorder.run(case_id, label) for _ in range(repeat)]
+            claimed = claim_runs(recorder.ledger, after, ended)
+            results[case_id] = _compare(
+                after, case_id, claimed, policy, recorder.log_path(ended[-1])
+            )
+            warnings += unwatched_reads(after, case_id, claimed)
+            runs += claimed
+        evidence = _attest(recorder, runs)
+        if out is not None:
+            write_atomically(Path(out), pretty(evidence))
+    if not has_role(policy, signer.public, "producer"):
+        warnings.append("this key is not a trusted producer, so `verify` will reject this evidence")
+    if before and before.commit.id == after.project.commit.id:
+        warnings.append("base and head are the same commit; --all runs every case")
+    if new := [case_id for case_id, case in results.items() if case.result == "no_reference"]:
+        warnings.append(
+            f"nothing to compare {some(new)} with; `wfledger accept` adds references to {LOCK_FILE}"
+        )
+    failed = any(case.problems for case in results.values())
+    return ReplayResult(
+        status="failed" if failed else "passed" if results else "no_inference_changes",
+        commit=after.project.commit.id,
+        cases=results,
+        evidence=None if out is None else str(out),
+        warnings=list(dict.fromkeys(warnings)),
+    )
+
+
+def expected_policy(head: Project, base: Project | None) -> Policy:
+    """The policy that `verify` will probably apply. It is good for advice, not for verdicts."""
+    assert head.config is not None
+    if base is None and (tip := head.commit.git.branch(head.config.protected_branch)):
+        base = load_base(tip)
+    return (base.config if base and base.config else head.config).policy
+
+
+def _select(after: Dependencies, before: Project | None, named: Sequence[str]) -> list[str]:
+    head = after.project
+    if before is not None:
+        plan = make_plan(before, after)
+        if problems := gaps(plan):
+            raise InputError(f"the plan is uncovered: {some(problems, 5, '; ')}")
+        return plan.selected_cases
+    for case_id in named:
+        head.case(case_id)
+    if not head.cases:
+        raise no_cases(head)
+    return list(dict.fromkeys(named or head.cases))
+
+
+def no_cases(head: Project) -> InputError:
+    assert head.layout is not None
+    return InputError(
+        f"{head.layout.matrix} has no cases at commit {head.commit.id[:12]}",
+        hint='write one, such as {"my-case": {"target": "module:function"}}, and commit it',
+    )
+
+
+def _compare(
+    head: Dependencies, case_id: str, runs: list[Run], policy: Policy, log: str | None
+) -> ReplayedCase:
+    project = head.project
+    own = {key: entry for key, entry in project.lock.items() if case_of(key) == case_id}
+    usable = references.references(references.open_lock(own, policy), case_id, also=frozenset(own))
+    judged = checks.judge(case_id, project.cases[case_id], runs, usable).problems
+    problems = [problem for problem in judged if problem.check != "cases-complete"]
+    manifest = runs[-1].manifest
+    result = why_not(problem.check for problem in problems) or (
+        "equal" if usable else "no_reference"
+    )
+    return ReplayedCase(
+        result=result,
+        # A failed run's error has said what else is wrong with it.
+        problems=[p.text for p in problems if result != "failed" or p.check == "runs-passed"],
+        runs=[run.claim.run for run in runs],
+        environment_id=manifest.environment.id if manifest else None,
+        log=log,
+    )
+
+
+def _attest(recorder: Recorder, runs: list[Run]) -> Evidence:
+    commit, journal = recorder.head.project.commit, recorder.ledger.journal
+    statement = Replay(
+        origin=journal.origin,
+        commit=commit.id,
+        tree=commit.tree,
+        created_at=now(),
+        runs=tuple(run.claim for run in runs),
+    )
+    envelope = dsse.sign(statement, [("commit", commit.sha256)], recorder.key)
+    index, head = recorder.append([dsse.log_entry(AttestationEntry, envelope, recorder.key.public)])
+    hashes = tuple(base64.b64encode(value).decode() for value in journal.prove(index, index + 1))
+    lists = Lists.empty()
+    for run in runs:
+        lists.outputs.update(run.other_outputs)
+        if run.manifest:
+            lists.add(run.manifest)
+    return Evidence(
+        format="wfledger.evidence",
+        version=1,
+        envelope=envelope,
+        proof=Proof(index=index, hashes=hashes, checkpoint=head.note),
+        lists=lists,
+    )
