@@ -1,0 +1,92 @@
+"""sql, fsck and hash."""
+
+from pathlib import Path
+
+import click
+
+from ..ledger import hash_paths, query
+from ..ledger.sql import export
+from . import options, tables
+from .output import emit, safe, say, tell, warn
+
+
+@click.command("sql")
+@click.argument("sql", metavar="QUERY", required=False)
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option(
+    "--export",
+    "copy",
+    type=click.Path(path_type=Path),
+    metavar="FILE.duckdb",
+    help="Copy the whole ledger there, with the query's rows as the table `result`.",
+)
+@options.ledger
+@options.as_json
+def sql_command(
+    sql: str | None, as_csv: bool, copy: Path | None, ledger: str | None, as_json: bool
+) -> None:
+    """Query the ledger, read-only.
+
+    \b
+      wfledger sql "select case_id, status from runs"
+      wfledger sql "show tables"
+    """
+    if as_csv and (as_json or copy):
+        raise click.UsageError("--csv goes with neither --json nor --export")
+    if copy:
+        export(copy, sql, ledger=ledger)
+        emit({"exported": str(copy)}) if as_json else say(f"Wrote {copy}.")
+    elif sql is None:
+        raise click.UsageError("give a QUERY, or --export")
+    else:
+        show = tables.as_json if as_json else tables.as_csv if as_csv else tables.as_text
+        show(query(sql, ledger=ledger))
+
+
+@click.command("fsck")
+@click.option("--deep", is_flag=True, help="Also re-read every object.")
+@click.option(
+    "--checkpoint",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Prove that the log extends this signed checkpoint.",
+)
+@click.option(
+    "--repair", is_flag=True, help="Rebuild the journal and the database from each other."
+)
+@options.ledger
+@options.as_json
+def fsck_command(
+    deep: bool, checkpoint: Path | None, repair: bool, ledger: str | None, as_json: bool
+) -> int:
+    """Check the ledger's tree, signatures, views and objects."""
+    from ..runners.auditing import check_ledger
+
+    report = check_ledger(ledger, deep=deep, checkpoint=checkpoint, repair=repair)
+    if as_json:
+        emit(report)
+    else:
+        for line in report.repaired:
+            say(f"repaired: {line}")
+        for line in report.problems:
+            say(line, colour="red")
+        warn(report.notes)
+        say(f"{report.status}: {report.entries} entries in {report.origin}, root {report.root}")
+        if report.problems and not repair:
+            tell(
+                "`wfledger fsck --repair` restores whatever the journal or the database still has."
+            )
+    return int(bool(report.problems))
+
+
+@click.command("hash")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@options.no_cache
+@options.as_json
+def hash_command(paths: tuple[str, ...], no_cache: bool, as_json: bool) -> None:
+    """Hash files and folders, as a replay hashes assets."""
+    files = hash_paths(paths, cache=not no_cache)
+    if as_json:
+        emit({"files": files})
+    else:
+        click.echo("\n".join(safe(f"{digest}  {path}") for path, digest in files.items()))

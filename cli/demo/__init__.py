@@ -1,0 +1,1 @@
+"""`wfledger demo`: the main job, on a small repository that it builds."""

@@ -1,0 +1,97 @@
+"""The entry point: finds a command, and turns every way of ending into an exit code."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from ..schemas.errors import WfledgerError, suggest
+from .output import emit, safe, tell
+
+# Each command's module is imported only when it runs.
+_SECTIONS = {
+    "The main job": {
+        "demo": "demo.command",
+        "init": "trust",
+        "accept": "running",
+        "replay": "running",
+        "verify": "gate",
+        "sql": "audit",
+    },
+    "Plans and receipts": {"plan": "gate", "receipt": "gate"},
+    "Keys and the ledger": {"key": "trust", "trust": "trust", "fsck": "audit", "hash": "audit"},
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            if not ctx.resilient_parsing and (hint := suggest(cmd_name, _MODULES)):
+                ctx.fail(f"no such command {cmd_name!r}; {hint}")
+            return None
+        module = import_module(f"{__package__}.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl([(c.name or "", c.get_short_help_str(70)) for c in commands])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="wfledger")
+def wfledger() -> None:
+    """Prove that a commit did not change what a model computes.
+
+    Exit codes: 0 it holds; 1 rejected, different or failed; 2 could not decide.
+    """
+
+
+def main() -> NoReturn:
+    # A job that is told to stop ends its worker and logs the attempt, as it does on Ctrl-C.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, signal.default_int_handler)
+    try:
+        sys.exit(wfledger.main(prog_name="wfledger", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        path = context.command_path if context else "wfledger"
+        _fail(error.format_message(), f"see `{path} --help`")
+    except click.Abort:
+        _fail("interrupted", None, 130)
+    except WfledgerError as error:
+        _fail(error.message, error.hint)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(f"{place}{error.strerror or error}", "check the path, its permissions and the disk")
+    except Exception as error:
+        # Python's own exit status would be 1, which here means "checked and rejected".
+        if os.environ.get("WFLEDGER_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        hint = "this is a bug in wfledger; WFLEDGER_DEBUG=1 prints the details for a report"
+        _fail(f"{type(error).__name__}: {error}", hint)
+
+
+def _fail(message: str, hint: str | None, code: int = 2) -> NoReturn:
+    first, *rest = message.split("\n")
+    tell(f"error: {first}", colour="red")
+    for line in rest:
+        tell(f"  {line}")
+    if hint:
+        tell(f"  fix: {hint}")
+    if "--json" in sys.argv[1:]:
+        emit({"status": "error", "error": safe(message), "hint": hint and safe(hint)})
+    sys.exit(code)

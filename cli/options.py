@@ -1,0 +1,30 @@
+"""Options that several commands share."""
+
+import click
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+ledger = click.option(
+    "--ledger", metavar="DIR", help="The ledger. [default: $WFLEDGER_LEDGER, or .wfledger]"
+)
+key = click.option(
+    "--key",
+    metavar="FILE",
+    help="The signing key. [default: $WFLEDGER_KEY, or ~/.config/wfledger/key.pem]",
+)
+head = click.option("--head", default="HEAD", metavar="REV", help="The commit. [default: HEAD]")
+policy = click.option("--policy", metavar="FILE", help="Trust this wfledger.toml, not base's.")
+python = click.option(
+    "--python",
+    metavar="PATH",
+    help="The model's interpreter; it needs NumPy. [default: $WFLEDGER_PYTHON, or wfledger's]",
+)
+timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=1800,
+    metavar="SECONDS",
+    help="The time limit of each run. [default: 1800]",
+)
+no_cache = click.option(
+    "--no-cache", is_flag=True, help="Read every file, even if it looks unchanged."
+)
