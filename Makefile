@@ -1,0 +1,50 @@
+# Every target sets up what it needs. It takes Python 3.11 or later, git and make;
+# test-integration also takes micromamba or conda, unless cosign is on PATH.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+TOOLS := $(CURDIR)/.tools
+CONDA_EXE ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda))
+
+.PHONY: demo test test-integration test-vectors lint schemas clean
+
+demo: $(VENV)/.core
+	$(BIN)/wfledger demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest -n auto $(ARGS)
+
+test-integration: $(VENV)/.test $(VENV)/.integration
+	@command -v cosign >/dev/null || $(MAKE) $(TOOLS)/bin/cosign
+	PATH="$$PATH:$(TOOLS)/bin" $(BIN)/pytest -n 2 tests/integration $(ARGS)
+
+# Reads public test files, which are not part of the project: see docs/contributing.md.
+test-vectors: $(VENV)/.test
+	$(BIN)/pytest tests/vectors $(ARGS)
+
+# mypy needs the checkout under the package's name.
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	d=$$(mktemp -d) && trap 'rm -r "$$d"' EXIT && ln -s "$(CURDIR)" "$$d/wfledger" && MYPYPATH=$$d $(BIN)/mypy
+	$(BIN)/lint-imports
+
+schemas: $(VENV)/.core
+	$(BIN)/python -m wfledger.schemas.json_schema docs/schemas
+
+clean:
+	rm -rf $(VENV) $(TOOLS) build dist *.egg-info
+
+$(VENV)/.core: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.integration: $(VENV)/.%: $(VENV)/.core
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+$(TOOLS)/bin/cosign:
+	@test -n "$(CONDA_EXE)" || { echo "Install cosign, or micromamba to fetch it." >&2; exit 1; }
+	$(CONDA_EXE) create --yes --quiet --prefix $(TOOLS) --override-channels --channel conda-forge cosign

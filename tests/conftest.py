@@ -1,0 +1,58 @@
+import os
+import shutil
+
+import pytest
+
+from support import Repo, start_project
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test sees or touches the user's keys, caches or git settings."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        hub = os.path.join(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface")
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", os.path.expanduser(hub)))
+        for name in list(os.environ):
+            unrelated = name in ("GIT_SSL_CAINFO", "WFLEDGER_TEST_DATA")
+            if (name.startswith(("GIT_", "WFLEDGER_")) and not unrelated) or name.endswith(
+                "_NUM_THREADS"
+            ):
+                patch.delenv(name)
+        patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "Test")
+            patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+        yield
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory, isolated):
+    repo = start_project(tmp_path_factory.mktemp("template") / "repo")
+    assert repo.accept().status == "accepted"
+    repo.commit()
+    return repo.root
+
+
+@pytest.fixture
+def project(template, tmp_path):
+    """The cases `net` and `other`, accepted on main, with the branch `change` checked out."""
+    shutil.copytree(template, tmp_path / "repo", symlinks=True)
+    repo = Repo(tmp_path / "repo")
+    repo.branch("change")
+    return repo
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """The same files, committed on main, with nothing accepted yet."""
+    return start_project(tmp_path / "repo")
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """An initialised repository with no commits."""
+    return Repo.create(tmp_path / "repo")

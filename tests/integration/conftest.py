@@ -1,0 +1,50 @@
+"""Tests with pretrained models and outside programs: `make test-integration`."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support import CHECKOUT
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="session")
+def sources(tmp_path_factory):
+    """The checkout's files, as they are now, committed to a repository of their own."""
+    folder = tmp_path_factory.mktemp("sources")
+    listed = run(
+        "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=CHECKOUT
+    )
+    for name in listed.split("\0"):
+        if (CHECKOUT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, folder / name)
+    for command in (["init", "-q"], ["add", "-A"], ["commit", "-q", "-m", "sources"]):
+        run("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def wheel(sources, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--outdir", folder, sources)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def install(tmp_path_factory):
+    def into_new_venv(*requirements):
+        folder = tmp_path_factory.mktemp("venv")
+        run(sys.executable, "-m", "venv", "--without-pip", folder)
+        pip = (sys.executable, "-m", "pip", "--python", folder / "bin/python")
+        run(*pip, "install", "--quiet", *requirements)
+        return folder / "bin"
+
+    return into_new_venv

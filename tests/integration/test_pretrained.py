@@ -1,0 +1,114 @@
+"""The main job on real models, from the wheel, in a venv outside the checkout."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support import MATRIX, Repo
+
+DINOV2 = """
+    import torch
+    from transformers import AutoModel
+
+    class Encoder:
+        @classmethod
+        def from_pretrained(cls, path):
+            self = cls()
+            self.net = AutoModel.from_pretrained(path, layer_norm_eps=1e-6)
+            return self
+
+        @torch.no_grad()
+        def __call__(self):
+            return self.net(pixel_values=torch.rand(1, 3, 112, 112), output_hidden_states=True)
+    """
+DISTILGPT2 = """
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    class Encoder:
+        def __init__(self, path):
+            self.tokenizer = AutoTokenizer.from_pretrained(path)
+            self.net = AutoModelForCausalLM.from_pretrained(path, layer_norm_epsilon=1e-5)
+
+        @torch.no_grad()
+        def __call__(self):
+            prompt = self.tokenizer("A ledger is", return_tensors="pt")
+            sampled = self.net.generate(
+                **prompt, max_new_tokens=6, do_sample=True, top_k=20,
+                output_scores=True, return_dict_in_generate=True,
+            )
+            text = self.tokenizer.decode(sampled.sequences[0])
+            forward = self.net(**prompt)
+            return {"prompt": prompt, "forward": forward, "sampled": sampled, "text": text}
+    """
+MODELS = {
+    "facebook/dinov2-small": (DINOV2, "1e-6", "result.last_hidden_state", {}),
+    "distilbert/distilgpt2": (
+        DISTILGPT2,
+        "1e-5",
+        "result.forward.logits",
+        {"allow_nonfinite": ["result.sampled.scores"]},
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def program(install, wheel):
+    return install(f"{wheel}[hub]") / "wfledger"
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_refactor_verifies_and_a_changed_epsilon_does_not(program, model, tmp_path):
+    source, epsilon, output, keys = MODELS[model]
+    (tmp_path / "repo").mkdir()
+    repo = Repo(tmp_path / "repo")
+    repo.git("init", "-q", "-b", "main")
+    # The model's interpreter has torch; the one that runs wfledger and verifies does not.
+    environment = os.environ | {"WFLEDGER_PYTHON": sys.executable}
+
+    def wfledger(line, *more, code=0):
+        command = [program, *line.split(), *more, "--json"]
+        done = subprocess.run(command, cwd=repo.root, env=environment, capture_output=True)
+        assert done.returncode == code, (done.stdout + done.stderr).decode()
+        return json.loads(done.stdout)
+
+    wfledger("init")
+    case = {
+        "target": "model:Encoder",
+        "assets": {"weights": f"hf://{model}@main?include=*.json,*.txt,model.safetensors"},
+        "load": {"path": "${ASSET:weights}"},
+        "deterministic": True,
+        "required_outputs": [output],
+    }
+    repo.commit({"model.py": source, MATRIX: {"real": case | keys}, ".gitignore": "/*.json"})
+    wfledger("accept --reason", "first references")
+    repo.commit()
+
+    gate = "verify --base main --evidence evidence.json --receipt receipt.json"
+    repo.branch("refactor")
+    repo.commit({"model.py": repo.read("model.py").replace("self.net", "self.backbone")})
+    wfledger("replay --base main --out evidence.json")
+    assert wfledger(gate)["cases"]["real"]["result"] == "equal"
+    wfledger("receipt check receipt.json --base main")
+
+    repo.branch("epsilon")
+    repo.edit("model.py", epsilon, "2" + epsilon[1:])
+    wfledger("replay --base main --out evidence.json", code=1)
+    (failed,) = (check for check in wfledger(gate, code=1)["checks"] if not check["passed"])
+    assert failed["name"] == "outputs-equal"
+    assert f"{output} has different bytes" in failed["problems"][0]
+
+    assert (
+        wfledger("sql", "select case_id, status from runs")
+        == [{"case_id": "real", "status": "passed"}] * 4
+    )
+    assert len(wfledger("sql", "from run_files where name = 'weights/model.safetensors'")) == 4
+    wfledger("fsck --deep")
+
+
+def test_the_pretrained_demo(repo, tmp_path):
+    steps = repo.json("demo", "--pretrained", tmp_path / "demo")["steps"]
+    assert [step["exit_code"] for step in steps if " verify" in step["command"]] == [0, 0, 1, 0]

@@ -1,0 +1,114 @@
+"""The manual's commands, queries and schemas are run, so that they stay true."""
+
+import importlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import jsonschema
+
+from support import CHECKOUT, MATRIX, Repo, payload
+from wfledger.cli.demo import models
+from wfledger.ledger import query
+from wfledger.schemas.case import Case, parse_matrix
+from wfledger.schemas.config import parse_config
+from wfledger.schemas.declarations import parse_declarations
+from wfledger.schemas.json_schema import generate
+
+
+def page(name):
+    return (CHECKOUT / name).read_text()
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def test_the_readmes_commands(tmp_path):
+    repo = Repo(tmp_path)
+    repo.git("init", "-q", "-b", "main")
+    models.train_tiny(tmp_path / "weights/spiral.safetensors")
+    repo.commit({"model.py": models.tiny().source, ".gitignore": "weights/\n"})
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def shell(script):
+        environment = os.environ | {"PATH": path}
+        return subprocess.check_output(
+            ["sh", "-ec", script], cwd=tmp_path, env=environment, text=True
+        )
+
+    _, adopt, gate = blocks("README.md", "sh")
+    shell("wfledger init")
+    repo.write({MATRIX: blocks("README.md", "json")[0]})
+    shell(adopt)
+    repo.branch("change")
+    repo.edit("model.py", *models.tiny().refactor)
+    output = shell(gate)
+    assert "classifier: equal\nverified" in output
+    assert output.endswith("classifier  passed\n")
+
+
+def test_the_example_files_load():
+    cases = parse_matrix(blocks("docs/cases.md", "json")[0].encode(), "")
+    assert parse_declarations(blocks("docs/plans.md", "json")[0].encode(), "", cases).components
+    assert parse_config(blocks("docs/trust.md", "toml")[0].encode(), "").keys
+    assert [key for key in Case.__struct_fields__ if f"`{key}`" not in page("docs/cases.md")] == []
+
+
+def test_the_auditors_queries_and_columns(project, monkeypatch, tmp_path):
+    project.refactor()
+    project.gate(receipt=tmp_path / "receipt.json")
+    project.commit()
+    for fault in ("drift", "raise"):
+        monkeypatch.setenv("FAULT", fault)
+        project.replay()
+    assert [len(project.sql(text)) for text in blocks("docs/sql.md", "sql")] == [2, 1, 4, 1, 1, 1]
+    documented = dict(re.findall(r"^\| `(\w+)` \| [^|]+ \| (`.*`) \|$", page("docs/sql.md"), re.M))
+    for (view,) in project.sql("show tables"):
+        columns = query(f"from {view}", ledger=project.ledger).columns
+        assert documented[view] == ", ".join(f"`{column}`" for column in columns)
+
+
+def test_the_schemas_are_current_and_real_files_meet_them(project, tmp_path):
+    schemas = {
+        path.name: json.loads(path.read_text()) for path in (CHECKOUT / "docs/schemas").iterdir()
+    }
+    assert schemas == {name: json.loads(text) for name, text in generate().items()}, "make schemas"
+    project.refactor()
+    project.gate(receipt=tmp_path / "receipt.json")
+    lock, evidence = (
+        json.loads(project.read("wfledger.lock")),
+        json.loads(project.evidence.read_text()),
+    )
+    receipt = json.loads((tmp_path / "receipt.json").read_text())
+    for name, value in [
+        ("config", tomllib.loads(project.read("wfledger.toml"))),
+        ("matrix", json.loads(project.read(MATRIX))),
+        ("lock", lock),
+        ("evidence", evidence),
+        ("receipt", receipt),
+        ("receipt-statement", payload(receipt)),
+        ("replay-statement", payload(evidence["envelope"])),
+        *(("acceptance-statement", payload(e["envelope"])) for e in lock["references"].values()),
+        *(("log-entry", json.loads(body)) for (body,) in project.sql("select body from entries")),
+    ]:
+        jsonschema.Draft202012Validator(schemas[f"{name}.json"]).validate(value)
+
+
+def test_the_public_names_are_the_documented_ones():
+    rows = re.findall(r"^\| `(wfledger\.\w+)` \| (.*) \|$", page("docs/contributing.md"), re.M)
+    assert len(rows) == 3
+    for module, names in rows:
+        assert sorted(re.findall(r"`(\w+)`", names)) == sorted(
+            importlib.import_module(module).__all__
+        )
+
+
+def test_links_lead_somewhere():
+    for path in (CHECKOUT / "README.md", *(CHECKOUT / "docs").glob("*.md")):
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", path.read_text()):
+            assert (path.parent / target).exists(), f"{path.name}: {target}"
