@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 TOOLS := $(CURDIR)/.tools
-CONDA_EXE ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda))
+CONDA_EXE ?= $(firstword $(foreach name,micromamba mamba conda,$(shell sh -c "command -v $(name)")))
 
 .PHONY: demo test test-integration test-vectors lint schemas clean
 

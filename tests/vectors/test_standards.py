@@ -65,7 +65,10 @@ def test_a_real_logs_proof_under_its_checkpoint(data):
     )
     head = open_checkpoint(case["note"], verifier_key(case["vkey"])[1])
     given = case["inclusion"]
-    leaf, proof = merkle.leaf_hash(b64(given["leaf_b64"])), [b64(value) for value in given["proof"]]
+    leaf, proof = (
+        merkle.leaf_hash(b64(given["leaf_b64"])),
+        [b64(value) for value in given["hashes"]],
+    )
     assert merkle.verify_inclusion(leaf, given["index"], head.size, proof, head.root)
 
 
