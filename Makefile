@@ -1,12 +1,12 @@
 # Every target sets up what it needs. It takes Python 3.11 or later, git and make;
-# test-integration also takes micromamba or conda, unless cosign is on PATH.
+# test-integration also takes Chromium, and micromamba or conda unless cosign is on PATH.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 TOOLS := $(CURDIR)/.tools
 CONDA_EXE ?= $(firstword $(foreach name,micromamba mamba conda,$(shell sh -c "command -v $(name)")))
 
-.PHONY: demo test test-integration test-vectors lint schemas clean
+.PHONY: demo test test-cuda test-integration test-vectors lint schemas clean chromium
 
 demo: $(VENV)/.core
 	$(BIN)/wfledger demo
@@ -16,10 +16,15 @@ test: $(VENV)/.test
 
 test-integration: $(VENV)/.test $(VENV)/.integration
 	@command -v cosign >/dev/null || $(MAKE) $(TOOLS)/bin/cosign
+	@command -v chromium >/dev/null || command -v google-chrome >/dev/null || $(MAKE) chromium
 	PATH="$$PATH:$(TOOLS)/bin" $(BIN)/pytest -n 2 tests/integration $(ARGS)
 
+# Fails where there is no GPU, so that a skipped suite never looks like a passed one.
+test-cuda: $(VENV)/.test $(VENV)/.integration
+	$(BIN)/pytest tests/cuda $(ARGS)
+
 # Reads public test files, which are not part of the project: see docs/contributing.md.
-test-vectors: $(VENV)/.test
+test-vectors: $(VENV)/.test $(VENV)/.integration
 	$(BIN)/pytest tests/vectors $(ARGS)
 
 # mypy needs the checkout under the package's name.
@@ -44,6 +49,10 @@ $(VENV)/.core: pyproject.toml
 $(VENV)/.test $(VENV)/.lint $(VENV)/.integration: $(VENV)/.%: $(VENV)/.core
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
+
+chromium:
+	@test "$$(id -u)" = 0 && command -v apt-get >/dev/null || { echo "Install Chromium." >&2; exit 1; }
+	apt-get update -qq && apt-get install -qq --yes --no-install-recommends chromium
 
 $(TOOLS)/bin/cosign:
 	@test -n "$(CONDA_EXE)" || { echo "Install cosign, or micromamba to fetch it." >&2; exit 1; }

@@ -113,7 +113,10 @@ def _show_verdict(verdict: Verdict, receipt: str | None) -> None:
     for change in verdict.policy_changes:
         say(f"policy change: {change}", colour="yellow")
     for case_id, case in verdict.cases.items():
-        details = [f"reason: {reason}" for reason in case.reasons]
+        details = [
+            *filter(None, [case.verification_class]),
+            *(f"reason: {r}" for r in case.reasons),
+        ]
         details += [f"after {plural(len(case.retried), 'attempt')} with no outputs"] * bool(
             case.retried
         )
@@ -151,6 +154,8 @@ def receipt_check(as_json: bool, **arguments: Any) -> int:
             say(line)
         if found.receipt and not found.problems:
             receipt = found.receipt
+            for case_id, case in receipt.cases.items():
+                say(f"{case_id}: {' '.join(filter(None, [case.result, case.verification_class]))}")
             say(
                 f"valid: {found.signer} signed `{receipt.status}` for {receipt.head[:12]} "
                 f"against base {receipt.base[:12]}",

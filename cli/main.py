@@ -21,7 +21,14 @@ _SECTIONS = {
         "verify": "gate",
         "sql": "audit",
     },
-    "Plans and receipts": {"plan": "gate", "receipt": "gate"},
+    "Looking into a failure": dict.fromkeys(("explain", "bisect", "export"), "explaining"),
+    "Plans and claims": {
+        "plan": "gate",
+        "receipt": "gate",
+        "reproduce": "claims",
+        "sweep": "claims",
+    },
+    "Plain run directories": dict.fromkeys(("run", "compare", "audit"), "directories"),
     "Keys and the ledger": {"key": "trust", "trust": "trust", "fsck": "audit", "hash": "audit"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..runners.progress import Progress
+from ..runners.recorder import RunOptions
 from .output import safe, tell
 
 
@@ -30,3 +31,7 @@ class ConsoleProgress(Progress):
 
     def say(self, text: str) -> None:
         tell(text)
+
+
+def run_options(python: str | None, timeout: float, *, cache: bool = True) -> RunOptions:
+    return RunOptions(python, timeout, cache, ConsoleProgress())

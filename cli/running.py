@@ -94,8 +94,8 @@ def replay_command(as_json: bool, no_cache: bool, **arguments: Any) -> int:
     else:
         for case_id, case in result.cases.items():
             say(f"{case_id}: {case.result}", colour="red" if case.problems else "green")
-            for problem in case.problems:
-                say(f"  {problem}")
+            for line in (*case.problems, *case.explanation):
+                say(f"  {line}")
             if case.result == "failed" and case.log:
                 say(f"  log: {case.log}")
         if not result.cases:

@@ -11,7 +11,7 @@ import msgspec
 from ..schemas.errors import LedgerError
 from . import database, merkle
 from .checkpoint import Checkpoint, SignedCheckpoint, parse_checkpoint
-from .journal import CHECKPOINT, CHECKPOINTS, ENTRIES, HEADER, NODES, OFFSETS
+from .journal import CHECKPOINT, CHECKPOINTS, ENTRIES, HEADER, NODES, OFFSETS, render
 from .sql import copy_database
 from .store import Ledger
 
@@ -44,6 +44,10 @@ class SignedLog:
     heads: list[tuple[Checkpoint, SignedCheckpoint]]
     leaves: list[bytes]
     bodies: list[bytes | None]
+
+    def journal_files(self) -> dict[str, bytes]:
+        bodies = [body or b"" for body in self.bodies]
+        return render(self.head.origin, bodies, [signed for _, signed in self.heads])
 
 
 def survey(scratch: Path, files: dict[str, bytes]) -> Survey:
@@ -113,6 +117,17 @@ def reconcile(found: Survey, heads: list[tuple[Checkpoint, SignedCheckpoint]]) -
         bodies = _by_hash([*found.database.bodies.values(), *found.journal.bodies.values()])
         best.bodies = [bodies.get(leaf) for leaf in best.leaves]
     return best
+
+
+def empty_log(ledger: Ledger, found: Survey) -> SignedLog | None:
+    """The log of a ledger whose first append never finished."""
+    if not (b"\n" in found.files.get(CHECKPOINTS, b"") or found.files.get(CHECKPOINT)):
+        with suppress(LedgerError):
+            if not found.database.bodies:
+                return SignedLog(
+                    Checkpoint(ledger.journal.origin, 0, merkle.EMPTY_ROOT), [], [], []
+                )
+    return None
 
 
 def _read_database(path: Path, found: Survey) -> None:

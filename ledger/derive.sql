@@ -4,14 +4,16 @@ insert into entries select * from batch;
 insert into private.attempts
 select origin, log_index, v.run_id, v.case_id, v.git_commit, v.git_tree, v.started_at, v.recipe,
     coalesce(v.status, 'started'), v.seconds, coalesce(v.fingerprint, v.declared_fingerprint),
-    v.failure, v.error, v.environment, v.installed, v.assets, v.sources, v.outputs, v.exports, v.log
+    v.failure, v.error, v.environment, v.installed, v.assets, v.sources, v.outputs, v.exports, v.log,
+    v.undeclared, v.peak_memory
 from (
     select origin, log_index, from_json(body, '{
         "run_id": "varchar", "case_id": "varchar", "git_commit": "varchar", "git_tree": "varchar",
         "started_at": "timestamp", "recipe": "varchar", "status": "varchar", "seconds": "double",
         "fingerprint": "varchar", "declared_fingerprint": "varchar", "failure": "varchar",
         "error": "varchar", "environment": "varchar", "installed": "varchar", "assets": "varchar",
-        "sources": "varchar", "outputs": "varchar", "exports": "varchar", "log": "varchar"
+        "sources": "varchar", "outputs": "varchar", "exports": "varchar", "log": "varchar",
+        "undeclared": "varchar", "peak_memory": "bigint"
     }') as v
     from batch where kind in ('start', 'run')
 );

@@ -49,12 +49,21 @@ def prepare_output(path: Path) -> None:
     """Fails now, rather than after hours of work, if a result cannot be written there."""
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: it is not a regular file", hint="name a file")
+    if path.is_file() and _is_precious(path):
+        raise InputError(f"{path} would be overwritten", hint="name another file")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}", hint="name another") from None
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"cannot write {path}: its folder is read-only", hint="name another")
+
+
+def _is_precious(path: Path) -> bool:
+    """Results replace earlier results. A slip of the hand must not cost a key, lock or source."""
+    with path.open("rb") as file:
+        is_key = b"KEY-----" in file.read(64)
+    return is_key or path.suffix in (".lock", ".toml", ".py", ".duckdb", ".jsonl", ".npz")
 
 
 @contextmanager

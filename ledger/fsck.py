@@ -1,4 +1,4 @@
-"""Checks the journal, the database and the objects against the signed log, and repairs them."""
+"""Checks the journal, the database and the objects against the signed log."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -12,12 +12,12 @@ from ..schemas import entries as kinds
 from ..schemas.errors import LedgerError, some
 from ..schemas.manifest import root
 from ..schemas.records import Result
-from . import database, merkle
+from . import merkle
 from .checkpoint import Checkpoint, SignedCheckpoint, parse_checkpoint
-from .copies import SignedLog, Survey, capture, reconcile, survey, valid_heads
-from .files import write_atomically
-from .index import key_of
-from .journal import CHECKPOINT, CHECKPOINTS, ENTRIES, render
+from .copies import SignedLog, Survey, capture, empty_log, reconcile, survey, valid_heads
+from .index import keys_of
+from .journal import ENTRIES
+from .repair import rebuild
 from .rows import wrong_rows
 from .store import Ledger
 
@@ -48,7 +48,7 @@ def fsck(
     report = _check(ledger, signatures, deep, held)
     if not (repair and report.problems):
         return report
-    _rebuild(ledger, signatures)
+    rebuild(ledger, signatures.checkpoint)
     after = _check(ledger, signatures, deep, held)
     mended = [problem for problem in report.problems if problem not in after.problems]
     return msgspec.structs.replace(after, repaired=mended)
@@ -64,7 +64,7 @@ def _check(ledger: Ledger, signatures: Signatures, deep: bool, held: str | None)
             files = capture(ledger, Path(scratch))
         found = survey(Path(scratch), files)
         heads = valid_heads(found, signatures.checkpoint)
-        log = reconcile(found, heads) or _empty_log(ledger, found)
+        log = reconcile(found, heads) or empty_log(ledger, found)
         problems = list(_check_checkpoints(found, heads, log))
         if log is not None:
             entries = _decode(log)
@@ -86,17 +86,6 @@ def _check(ledger: Ledger, signatures: Signatures, deep: bool, held: str | None)
         repaired=[],
         notes=["this is a database alone, so no object was checked"] if alone else [],
     )
-
-
-def _empty_log(ledger: Ledger, found: Survey) -> SignedLog | None:
-    """The log of a ledger whose first append never finished."""
-    if not (b"\n" in found.files.get(CHECKPOINTS, b"") or found.files.get(CHECKPOINT)):
-        with suppress(LedgerError):
-            if not found.database.bodies:
-                return SignedLog(
-                    Checkpoint(ledger.journal.origin, 0, merkle.EMPTY_ROOT), [], [], []
-                )
-    return None
 
 
 def _check_checkpoints(
@@ -143,7 +132,7 @@ def _check_journal(found: Survey, log: SignedLog) -> Iterator[str]:
         yield f"entry {at} was changed or removed in journal/{ENTRIES}{lost}"
     if None in log.bodies:
         return
-    expected = _render(log)
+    expected = log.journal_files()
     for name, data in expected.items():
         actual = found.files.get(name)
         if actual == data or (name == ENTRIES and wrong):
@@ -182,7 +171,7 @@ def _check_index(
 ) -> Iterator[str]:
     if index is not None:
         size, rows = index
-        keys = {(key, at) for at, entry in entries.items() if at < size and (key := key_of(entry))}
+        keys = {(key, at) for at, entry in entries.items() if at < size for key in keys_of(entry)}
         if wrong := sorted({at for _, at in keys ^ rows if at in entries}):
             yield f"index.sqlite is wrong about entry {some(map(str, wrong))}"
 
@@ -193,8 +182,9 @@ def _check_objects(ledger: Ledger, entries: dict[int, kinds.Entry], deep: bool) 
     objects: dict[str, tuple[int | None, str]] = {}
     for run in entries.values():
         if isinstance(run, kinds.Run):
-            if run.log:
-                objects[run.log] = (None, f"the log of run {run.run_id}")
+            for role, stored in (("log", run.log), ("details", run.details)):
+                if stored:
+                    objects[stored] = (None, f"the {role} of run {run.run_id}")
             for role, kind, key in (
                 ("source", kinds.FilesPart, run.sources),
                 ("export", kinds.FilesPart, run.exports),
@@ -225,48 +215,3 @@ def _check_extends(log: SignedLog, note: str, signatures: Signatures) -> Iterato
         log.head.root,
     ):
         yield f"the log has forked: its first {held.size} entries are not the given checkpoint's"
-
-
-def _render(log: SignedLog) -> dict[str, bytes]:
-    return render(log.head.origin, cast(list[bytes], log.bodies), [s for _, s in log.heads])
-
-
-def _rebuild(ledger: Ledger, signatures: Signatures) -> None:
-    """Rewrites both copies, but only if every entry that was ever signed can be recovered."""
-    if ledger.folder.is_file():
-        return
-    journal = ledger.journal
-    journal.folder.mkdir(exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(prefix="wfledger-") as scratch,
-        ledger.database_locked(),
-        journal.locked(),
-    ):
-        found = survey(Path(scratch), capture(ledger, Path(scratch)))
-        heads = valid_heads(found, signatures.checkpoint)
-        log = reconcile(found, heads) or _empty_log(ledger, found)
-        if log is None or log.heads != heads or None in log.bodies:
-            return
-        if _would_forget(found, log):
-            return
-        for name, data in _render(log).items():
-            if found.files.get(name) != data:
-                if name in (ENTRIES, CHECKPOINTS) and name in found.files:
-                    journal.set_aside(name, found.files[name])
-                write_atomically(journal.folder / name, data)
-        ledger.index.path.unlink(missing_ok=True)
-        if ledger.database.exists():
-            # Raises BusyError rather than replace the file under an open shell.
-            with (
-                suppress(database.UnreadableError),
-                database.connect(ledger.database, read_only=False),
-            ):
-                pass
-        database.build(ledger.database, Ledger(ledger.folder).journal)
-
-
-def _would_forget(found: Survey, log: SignedLog) -> bool:
-    """Whether entries past the last valid checkpoint were acknowledged under a damaged one."""
-    claims = (parse_checkpoint(s.note) for s in (*found.journal.heads, *found.database.heads))
-    claimed = any(claim and claim.size > log.head.size for claim in claims)
-    return claimed and len(found.journal.bodies) > log.head.size

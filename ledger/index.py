@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from ..schemas.entries import Entry, Part, Start, decode_entry
+from ..schemas.entries import Entry, Part, Run, Start, Tensors, decode_entry
 from ..schemas.records import Record
 from .checkpoint import Checkpoint
 from .journal import Journal
@@ -28,10 +28,13 @@ def attempt_key(case_id: str, declared_fingerprint: str) -> str:
     return f"attempt:{case_id}:{declared_fingerprint}"
 
 
-def key_of(entry: Entry) -> str | None:
+def keys_of(entry: Entry) -> list[str]:
     if isinstance(entry, Start):
-        return attempt_key(entry.case_id, entry.declared_fingerprint)
-    return part_key(type(entry), entry.root) if isinstance(entry, Part) else None
+        ended = [f"case:{entry.case_id}", f"run:{entry.run_id}"] if isinstance(entry, Run) else []
+        return [attempt_key(entry.case_id, entry.declared_fingerprint), *ended]
+    if isinstance(entry, Tensors):
+        return [part_key(Tensors, entry.file)]
+    return [part_key(type(entry), entry.root)] if isinstance(entry, Part) else []
 
 
 class Index:
@@ -73,7 +76,7 @@ class Index:
                 rows = (
                     (key, position)
                     for position, body in self._journal.scan(size, head.size)
-                    if (key := key_of(decode_entry(body, f"entry {position}")))
+                    for key in keys_of(decode_entry(body, f"entry {position}"))
                 )
                 db.executemany("insert into keys values (?, ?)", rows)
                 db.execute("delete from state")

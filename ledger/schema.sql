@@ -15,7 +15,8 @@ create table private.attempts (
     origin varchar, log_index bigint, run_id varchar, case_id varchar, git_commit varchar,
     git_tree varchar, started_at timestamp, recipe varchar, status varchar, seconds double,
     fingerprint varchar, failure varchar, error varchar, environment varchar, installed varchar,
-    assets varchar, sources varchar, outputs varchar, exports varchar, log varchar
+    assets varchar, sources varchar, outputs varchar, exports varchar, log varchar,
+    undeclared varchar, peak_memory bigint
 );
 create table private.recipes (origin varchar, log_index bigint, root varchar, recipe varchar);
 create table private.files (
@@ -40,8 +41,8 @@ create table private.statements (
 create view runs as
 select a.run_id, a.case_id, a.git_commit, a.git_tree, a.status, e.environment_id, a.started_at,
     a.seconds, a.failure, a.error, a.fingerprint, r.recipe, a.assets as assets_root,
-    a.sources as sources_root, a.outputs as outputs_root, a.log as log_sha256, a.origin,
-    a.log_index
+    a.sources as sources_root, a.outputs as outputs_root, a.log as log_sha256,
+    a.peak_memory, a.origin, a.log_index
 from private.attempts a
 left join private.environments e on e.origin = a.origin and e.root = a.environment
 left join private.recipes r on r.origin = a.origin and r.root = a.recipe
@@ -60,6 +61,10 @@ from private.attempts a join private.files f on f.origin = a.origin and f.root =
 union all
 select a.run_id, 'export', f.name, f.sha256, f.size
 from private.attempts a join private.files f on f.origin = a.origin and f.root = a.exports;
+
+create view run_undeclared as
+select a.run_id, f.name, f.sha256, f.size
+from private.attempts a join private.files f on f.origin = a.origin and f.root = a.undeclared;
 
 create view run_outputs as
 select a.run_id, o.name, o.dtype, o.shape, o.sha256, o.size, o.elements, o.nonfinite

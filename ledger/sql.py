@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation as Relation
 
 _VIEWS = (
-    "runs, run_files, run_outputs, run_packages, environments, acceptances, attestations, "
-    "receipts, scores, entries and checkpoints"
+    "runs, run_files, run_outputs, run_packages, run_undeclared, environments, acceptances, "
+    "attestations, receipts, scores, entries and checkpoints"
 )
 
 
@@ -76,7 +76,7 @@ def _select(db: "Connection", sql: str) -> "Relation":
     statements = db.extract_statements(sql)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise InputError(
-            "the ledger is read-only, and a query is exactly one SELECT",
+            "the ledger is read-only, and a query is one SELECT (a PIVOT needs its IN list)",
             hint="`wfledger sql --export FILE.duckdb` makes a copy that you can change",
         )
     return db.sql(sql)

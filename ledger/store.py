@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from ..schemas.entries import Entry, Part, Start, decode_entry, encode_entry
+from ..schemas.entries import Entry, Part, Run, Start, Tensors, decode_entry, encode_entry
 from ..schemas.errors import InputError, LedgerError
 from . import database
 from .checkpoint import CheckpointSigner, SignedCheckpoint
 from .files import locked
 from .git import Git
-from .index import Index, attempt_key, key_of, part_key
+from .index import Index, attempt_key, keys_of, part_key
 from .journal import Journal, damaged
 from .objects import ObjectStore
 
@@ -75,7 +75,7 @@ class Ledger:
         """Durable once it returns. Parts that the log already has are left out."""
         with self.journal.locked():
             head = self.journal.head()
-            keys = [key_of(entry) if isinstance(entry, Part) else None for entry in entries]
+            keys = [keys_of(entry)[0] if isinstance(entry, Part) else None for entry in entries]
             found = self.index.find(filter(None, keys), head)
             seen = {key for key, positions in found.items() if positions}
             bodies = []
@@ -90,6 +90,17 @@ class Ledger:
         """Oldest first: each attempt's `Run` if it ended, else its `Start`."""
         entries = self._find(attempt_key(case_id, declared_fingerprint))
         return list({e.run_id: e for e in entries if isinstance(e, Start)}.values())
+
+    def latest_run(self, case_id: str | None, run_id: str | None) -> Run | None:
+        """The run with that id, or else the case's last that ended."""
+        key = f"case:{case_id}" if run_id is None else f"run:{run_id}"
+        runs = (entry for entry in self._find(key, slice(-1, None)) if isinstance(entry, Run))
+        return next((run for run in runs if case_id in (None, run.case_id)), None)
+
+    def tensors(self, file: str) -> dict[str, str] | None:
+        """The digest of each tensor in the safetensors file with that digest, if it was seen."""
+        found = self._find(part_key(Tensors, file))
+        return next((entry.tensors for entry in found if isinstance(entry, Tensors)), None)
 
     def part(self, kind: type[AnyPart], root: str) -> AnyPart:
         for entry in self._find(part_key(kind, root)):
@@ -112,11 +123,11 @@ class Ledger:
         """Excludes our own writers of the database. Take it before the journal's lock."""
         return locked(self.folder / "database.lock")
 
-    def _find(self, key: str) -> list[Entry]:
+    def _find(self, key: str, which: slice = slice(None)) -> list[Entry]:
         with self.journal.locked():
             head = self.journal.head()
-            positions = self.index.find([key], head)[key]
+            positions = self.index.find([key], head)[key][which]
         entries = [decode_entry(self.journal.read(at, head), f"entry {at}") for at in positions]
-        if any(key_of(entry) != key for entry in entries):
+        if any(key not in keys_of(entry) for entry in entries):
             raise damaged("its index is wrong")
         return entries

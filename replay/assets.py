@@ -3,11 +3,12 @@
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..ledger.hashing import Hasher
 from ..ledger.snapshot import Snapshot
-from ..schemas.errors import InputError
+from ..schemas.errors import InputError, some
 from ..schemas.manifest import File, by_name
 from ..schemas.paths import matches
 from .expansion import expand
@@ -15,14 +16,20 @@ from .expansion import expand
 _HUB = re.compile(r"hf://([\w.-]+(?:/[\w.-]+)?)(?:@([^?]+))?(?:\?include=(.+))?")
 
 
-def locate_assets(assets: dict[str, str], snapshot: Snapshot, scratch: Path) -> dict[str, Path]:
+def locate_assets(
+    assets: dict[str, str], snapshot: Snapshot | None, scratch: Path
+) -> dict[str, Path]:
+    """With no snapshot, a relative path starts at the current folder."""
     found: dict[str, Path] = {}
     for name, text in assets.items():
         location = expand(text, {}, f"assets.{name}")
         if location.startswith("hf://"):
             found[name] = _from_hub(name, location, scratch / "hub" / str(len(found)))
         else:
-            found[name] = _from_disk(os.path.expanduser(location), snapshot)
+            location = os.path.expanduser(location)
+            found[name] = (
+                _from_disk(location, snapshot) if snapshot else Path(os.path.abspath(location))
+            )
             if not os.path.lexists(found[name]):
                 raise InputError(
                     f"the asset {name!r} is not at {found[name]}",
@@ -38,6 +45,33 @@ def hash_assets(paths: dict[str, Path], hasher: Hasher, private: Path) -> tuple[
         for name, path in paths.items()
         for file in hasher.hash(path, name, lasting=not path.is_relative_to(private))
     )
+
+
+def check_pins(pins: dict[str, str], files: tuple[File, ...]) -> None:
+    actual = {file.name: file.sha256 for file in files}
+    for name, pinned in pins.items():
+        if actual.get(name) != pinned:
+            found = f"has the SHA-256 {actual[name]}" if name in actual else "is not one file"
+            raise InputError(f"the asset {name!r} {found}", hint="`asset_sha256` pins another")
+
+
+def changed_assets(
+    paths: dict[str, Path], before: tuple[File, ...], hasher: Hasher, private: Path
+) -> list[str]:
+    try:
+        after = hash_assets(paths, hasher, private)
+    except InputError as error:
+        return [f"its assets changed while it ran: {error.message}"]
+    names = sorted({file.name for file in {*before} ^ {*after}})
+    return [f"its assets changed while it ran: {some(names)}; keep them still"] if names else []
+
+
+def real_paths(paths: dict[str, Path], files: tuple[File, ...]) -> Iterator[tuple[Path, File]]:
+    """Each file as it was found, and with its links followed."""
+    for file in files:
+        name, _, rest = file.name.partition("/")
+        yield paths[name] / rest, file
+        yield (paths[name] / rest).resolve(), file
 
 
 def _from_disk(location: str, snapshot: Snapshot) -> Path:

@@ -4,9 +4,10 @@ import hashlib
 import math
 from pathlib import Path
 
+from ..ledger.arrays import unravel
+from ..schemas.dtypes import TEXT_DTYPES, item_size, nonfinite
 from ..schemas.errors import InputError
 from ..schemas.manifest import Output
-from .dtypes import TEXT_DTYPES, item_size, nonfinite
 
 _CHUNK = 1 << 20
 
@@ -38,11 +39,3 @@ def describe_output(name: str, dtype: str, shape: tuple[int, ...], path: Path) -
         nonfinite=count,
         first_nonfinite=None if first is None else unravel(first, shape),
     )
-
-
-def unravel(position: int, shape: tuple[int, ...]) -> tuple[int, ...]:
-    index = []
-    for length in reversed(shape):
-        position, remainder = divmod(position, length)
-        index.append(remainder)
-    return tuple(reversed(index))

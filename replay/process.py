@@ -2,9 +2,12 @@
 
 import json
 import os
+import secrets
 import select
+import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping
@@ -12,7 +15,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..schemas.errors import InputError
 from .reads import ReadWatcher
+
+DEFAULT_TIMEOUT = 1800.0
 
 # Loads the worker under a private name and keeps its folder, and the current one, off sys.path.
 _BOOTSTRAP = """
@@ -35,6 +41,18 @@ _THREAD_VARIABLES = (
     "VECLIB_MAXIMUM_THREADS",
 )
 _MARKER = "WFLEDGER_RUN"
+
+
+def find_python(given: str | Path | None) -> str:
+    chosen = os.path.expanduser(given or os.environ.get("WFLEDGER_PYTHON") or sys.executable)
+    if not (found := shutil.which(chosen)):
+        raise InputError(f"{chosen} is not a program", hint="give --python the model's interpreter")
+    # Not resolved: a virtual environment's interpreter is a link, and is known by its place.
+    return os.path.abspath(found)
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(4)}"
 
 
 def thread_counts() -> dict[str, str]:
@@ -65,12 +83,12 @@ def run_worker(
     worker = Path(__file__).with_name("worker") / "__init__.py"
     deadline = time.monotonic() + timeout
     # The request may hold secrets from the environment, so it goes in a file with no name.
-    with log.open("wb") as output, tempfile.TemporaryFile() as stdin:
+    with log.open("ab") as output, tempfile.TemporaryFile() as stdin:
         stdin.write(json.dumps({**request, "launcher": os.getpid()}).encode())
         stdin.seek(0)
         process = subprocess.Popen(
             [python, "-c", _BOOTSTRAP, worker],
-            cwd=request["source"],
+            cwd=request["cwd"],
             env=environment,
             stdin=stdin,
             stdout=output,

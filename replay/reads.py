@@ -8,6 +8,7 @@ import os
 import struct
 import sys
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 _IN_OPEN, _IN_Q_OVERFLOW, _IN_ISDIR = 0x20, 0x4000, 0x40000000
@@ -17,13 +18,26 @@ _EVENT = struct.Struct("iIII")
 class ReadWatcher:
     """If `complete` is false, `opened` may lack files."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path | None) -> None:
         self.opened: set[str] = set()
         self.descriptors: list[int] = []
-        self.complete = False
         self._folders: dict[int, str] = {}
         if sys.platform == "linux":
-            self._watch(root)
+            self._libc = ctypes.CDLL(None)
+            descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+            self.descriptors += [descriptor] if descriptor >= 0 else []
+        self.complete = root is not None and self.watch(root)
+
+    def watch(self, root: str | Path, limit: int | None = None) -> bool:
+        """Watches up to `limit` folders at and under `root`. Returns whether that worked."""
+        for descriptor in self.descriptors:
+            folders = [folder for folder, _, _ in islice(os.walk(root), limit)]
+            watches = [
+                self._libc.inotify_add_watch(descriptor, os.fsencode(f), _IN_OPEN) for f in folders
+            ]
+            self._folders = dict(zip(watches, folders, strict=True)) | self._folders
+            return -1 not in watches
+        return False
 
     def drain(self) -> None:
         for descriptor in self.descriptors:
@@ -34,17 +48,6 @@ class ReadWatcher:
     def close(self) -> None:
         while self.descriptors:
             os.close(self.descriptors.pop())
-
-    def _watch(self, root: Path) -> None:
-        libc = ctypes.CDLL(None)
-        descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        if descriptor < 0:
-            return
-        self.descriptors.append(descriptor)
-        for folder in [folder for folder, _, _ in os.walk(root)]:
-            watch = libc.inotify_add_watch(descriptor, os.fsencode(folder), _IN_OPEN)
-            self._folders[watch] = folder
-        self.complete = -1 not in self._folders
 
     def _take(self, events: bytes) -> None:
         offset = 0

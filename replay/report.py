@@ -2,37 +2,53 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from ..schemas.manifest import Environment
+from ..schemas.details import Event
 from ..schemas.records import Count
 
 
 class RawOutput(msgspec.Struct, frozen=True):
-    """Its bytes are in the file that is named after its position in the list."""
-
     name: str
     dtype: str
     shape: tuple[Count, ...]
+    file: str
+    step: str | None
 
 
-class Report(msgspec.Struct, frozen=True):
+class SelectedFile(msgspec.Struct, frozen=True):
+    """A copy of a file that a step named among its `outputs`, for the launcher to decode."""
+
+    name: str
+    suffix: str
+    file: str
+    step: str | None
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
     facts: dict[str, str]
     packages: dict[str, str]
     installed: dict[str, str]
     # The direct_url.json of each loaded distribution that has one.
     origins: dict[str, str]
+    # The interpreter's own folders, and those that hold distributions.
     prefixes: list[str]
+    sites: list[str]
     modules: dict[str, str]
     opened: list[str]
+    peak_memory: int
+    # The environment again, as WorldFoundry's manifests have it.
+    runtime: dict[str, Any]
     error: str | None = None
+    failed_step: str | None = None
     outputs: tuple[RawOutput, ...] = ()
-    exports: tuple[str, ...] = ()
-
-    @property
-    def environment(self) -> Environment:
-        return Environment(facts=self.facts, packages=self.packages)
+    selected: tuple[SelectedFile, ...] = ()
+    saved: tuple[str, ...] = ()
+    events: tuple[dict[str, str], ...] = ()
+    written: dict[str, str] = {}
+    trace: tuple[Event, ...] | None = None
 
 
 def read_report(path: Path) -> Report | None:

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlparse
@@ -31,7 +32,7 @@ def lfs_pointers(sources: dict[str, Path]) -> Iterator[str]:
             if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
                 yield (
                     f"{name} is a Git LFS pointer, not its content; "
-                    "declare the file as an asset by its absolute path"
+                    "declare the checked-out file as an asset by its absolute path"
                 )
 
 
@@ -60,9 +61,13 @@ def foreign_code(
             )
     file = report.modules.get(target, root)
     if not is_under(file, root):
-        own = "/" + target.replace(".", "/")
+        own = (
+            "/"
+            + target.replace(".", "/")
+            + ("/__init__.py" if file.endswith("/__init__.py") else ".py")
+        )
         for path in snapshot.commit.files:
-            if f"/{path}".endswith((own + ".py", own + "/__init__.py")):
+            if f"/{path}".endswith(own):
                 yield (
                     f"the target's module came from {file}, not from the commit's {path}; "
                     f"add its folder to `source_roots` in {CONFIG_FILE}"
@@ -76,3 +81,25 @@ def foreign_code(
                     f"the run used {name}, an installed copy of this project, not the commit; "
                     f"add its folder to `source_roots` in {CONFIG_FILE}, or uninstall it"
                 )
+
+
+def displaced_modules(report: Report, root: Path, formerly: Collection[str]) -> Iterator[str]:
+    """Modules that a reference took from the repository, and this run from somewhere else."""
+    for module in sorted(report.modules.keys() & set(formerly)):
+        if not is_under(report.modules[module], str(root)):
+            yield (
+                f"the module {module} was the repository's, and now comes from "
+                f"{report.modules[module]}; restore it, or if that is intended, accept the case"
+            )
+
+
+def uncommitted_hint(error: str, snapshot: Snapshot) -> str:
+    """The likeliest first mistake: the case needs a file that is here, but not in the commit."""
+    names = re.findall(r"No such file or directory:? '?([^'\s]+)", error)
+    for module in re.findall(r"No module named '([\w.]+)'", error):
+        stem = module.replace(".", "/")
+        names += (f"{root}{stem}{end}" for root in ("", "src/") for end in (".py", "/__init__.py"))
+    for name in (name.removeprefix(f"{snapshot.root}/") for name in names):
+        if not os.path.isabs(name) and os.path.exists(snapshot.commit.git.root / name):
+            return f"; {name} is not in the commit, so commit it or declare it in `assets`"
+    return ""

@@ -6,30 +6,30 @@ from typing import Literal
 
 from ..attest.keys import load_key
 from ..attest.policy import has_role
-from ..ledger.files import prepare_output
 from ..ledger.git import Git
 from ..ledger.hashing import printable
 from ..ledger.store import Ledger
-from ..replay.launcher import DEFAULT_TIMEOUT
+from ..replay.process import DEFAULT_TIMEOUT
 from ..schemas.config import LOCK_FILE, Policy
 from ..schemas.decoding import read_file
 from ..schemas.errors import InputError, some, suggest
 from ..schemas.evidence import parse_evidence
 from ..schemas.lock import case_of, entry_key
 from ..schemas.records import Result
-from ..verifier.checks import attempts_like, deciding_runs
+from ..verifier.admission import Admitted, admit
+from ..verifier.attempts import attempts_like, deciding_runs
 from ..verifier.dependencies import Dependencies
 from ..verifier.differences import output_changes
+from ..verifier.equality import Equality
 from ..verifier.evidence import Run
-from ..verifier.gate import Admitted, admit
-from ..verifier.project import Project, load_base, load_head
+from ..verifier.project import Project, load_base, load_head, no_cases
 from ..verifier.references import references
 from .agreement import Agreement, agreement
 from .history import claim_runs
 from .lock_editing import LockEditor
 from .progress import Progress
 from .recorder import Recorder, RunOptions, recording
-from .replaying import expected_policy, no_cases
+from .replaying import expected_policy
 
 # Stands for the environment in the removal of a case that never had a reference.
 _NOWHERE = "none"
@@ -82,8 +82,6 @@ def accept(
     head, before = after.project, _base(after.project, base)
     signer, policy = load_key(key), expected_policy(head, before)
     editor = LockEditor(before.lock, head.commit, policy, signer, printable(reason.strip()))
-    prepare_output(editor.path)
-    behind = editor.is_behind()
     to_run, to_remove = _choose(head, before, editor, cases, all_cases, drop_environment)
     admitted = _admit(evidence, after, policy) if evidence else None
     if admitted and admitted.problems:
@@ -95,10 +93,13 @@ def accept(
             editor.remove(case_id, environment)
             decisions.append(Decision(case=case_id, action="removed", environment_id=environment))
         for number, case_id in enumerate(to_run, 1):
+            equality = Equality(head.cases[case_id].tolerances, recorder.ledger.objects)
             if admitted is None:
-                found = [_run_twice(recorder, case_id, f"[{number}/{len(to_run)}] {case_id}")]
+                found = [
+                    _run_twice(recorder, case_id, equality, f"[{number}/{len(to_run)}] {case_id}")
+                ]
             else:
-                found = [(outcome, None) for outcome in _from_evidence(admitted, case_id)]
+                found = [(outcome, None) for outcome in _from_evidence(admitted, case_id, equality)]
             decisions += (_decide(editor, recorder, case_id, *pair) for pair in found)
         if editor.logged:
             recorder.append(editor.logged)
@@ -106,8 +107,10 @@ def accept(
     warnings = recorder.warnings
     if editor.logged and not has_role(policy, signer.public, "approver"):
         warnings.append("this key is not a trusted approver, so `verify` will reject these entries")
-    if behind:
+    if editor.is_behind():
         warnings.append(f"{LOCK_FILE} is behind base's; rebase before you verify")
+    if not cases and (waiting := _awaiting_approval(head, before, editor)):
+        warnings.append(f"{some(waiting)} changed or left the matrix; to approve that, name it")
     refused = any(decision.action == "refused" for decision in decisions)
     return AcceptResult(
         status="failed" if refused else "accepted" if decisions else "nothing_to_accept",
@@ -155,13 +158,12 @@ def _choose(
             )
         return [], removals
     if named or all_cases:
-        removals = [
-            (case_id, environment)
-            for case_id in chosen
-            if case_id not in head.cases
-            for environment in editor.live_environments(case_id)
-            or [_NOWHERE] * (case_id in base.cases or bool(named))
-        ]
+        removals = []
+        for case_id in (case_id for case_id in chosen if case_id not in head.cases):
+            if environments := editor.live_environments(case_id):
+                removals += [(case_id, environment) for environment in environments]
+            elif named or case_id in base.cases:
+                removals.append((case_id, _NOWHERE))
         return [case_id for case_id in chosen if case_id in head.cases], removals
     if not head.cases:
         raise no_cases(head)
@@ -170,29 +172,44 @@ def _choose(
     return [c for c in head.cases if not (references(editor.base, c) or references(merged, c))], []
 
 
+def _awaiting_approval(head: Project, base: Project, editor: LockEditor) -> list[str]:
+    recipes = {case_id: case.recipe for case_id, case in head.cases.items()}
+    return [
+        case_id
+        for case_id in base.cases | head.cases
+        if any(r.manifest.recipe != recipes.get(case_id) for r in references(editor.links, case_id))
+    ]
+
+
 def _admit(paths: Sequence[str | Path], head: Dependencies, policy: Policy) -> Admitted:
     files = {str(path): parse_evidence(read_file(Path(path)), str(path)) for path in paths}
     return admit(files, head, policy)
 
 
-def _run_twice(recorder: Recorder, case_id: str, label: str) -> tuple[Agreement | str, str | None]:
+def _run_twice(
+    recorder: Recorder, case_id: str, equality: Equality, label: str
+) -> tuple[Agreement | str, str | None]:
     """The first run is always new, because assets and packages may have changed since the last."""
     ended = []
     for ordinal in ("first", "second"):
-        ended.append(recorder.run(case_id, f"{label}, {ordinal} run"))
-        if (found := agreement(claim_runs(recorder.ledger, recorder.head, ended))) is not None:
+        ended.append(recorder.run(case_id, f"{label}, {ordinal} run", accepting=True))
+        if (
+            found := agreement(claim_runs(recorder.ledger, recorder.head, ended), equality)
+        ) is not None:
             return found, recorder.log_path(ended[-1])
     return "its first run broke a contract that its second kept", recorder.log_path(ended[0])
 
 
-def _from_evidence(admitted: Admitted, case_id: str) -> Iterator[Agreement | str]:
+def _from_evidence(
+    admitted: Admitted, case_id: str, equality: Equality
+) -> Iterator[Agreement | str]:
     """One outcome for each environment that the evidence has."""
     runs = admitted.runs.get(case_id, [])
     if admitted.problems or not runs:
         yield some(map(str, admitted.problems), 3, "; ") or "the evidence has no run of it"
         return
     for last in deciding_runs(runs):
-        yield agreement([*_same_setting(last, runs), last]) or (
+        yield agreement([*_same_setting(last, runs), last], equality) or (
             "the evidence has one run of it, and accepting takes two that agree; "
             "replay with --repeat 2"
         )

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ..schemas.errors import some
 from ..schemas.manifest import Manifest
-from ..verifier.checks import attempts_like
-from ..verifier.differences import environment_changes, file_changes, output_changes
+from ..verifier.attempts import attempts_like
+from ..verifier.differences import environment_changes, file_changes
+from ..verifier.equality import Equality
 from ..verifier.evidence import Run
 
 
@@ -17,7 +18,7 @@ class Agreement(NamedTuple):
     forgives: list[str]
 
 
-def agreement(runs: Sequence[Run]) -> Agreement | str | None:
+def agreement(runs: Sequence[Run], equality: Equality) -> Agreement | str | None:
     """`runs` are new, oldest first. A string says why not; None asks for another run."""
     *before, last = runs
     manifest = last.manifest
@@ -30,14 +31,19 @@ def agreement(runs: Sequence[Run]) -> Agreement | str | None:
             *environment_changes(other.environment, manifest.environment),
         ]:
             return f"between two runs, {some(moved)}; accept again once that has settled"
-        if unstable := output_changes(other.outputs, manifest.outputs):
+        if unstable := equality.changes(manifest.outputs, other.outputs):
             return (
                 f"it is not deterministic: between two runs, {some(unstable)}; draw randomness "
                 "from the seeded global generators or pass a seed, set `deterministic` for torch, "
-                "or list an output that is meant to vary, such as a timing, in `ignore_outputs`"
+                "or list an output that is meant to vary, such as a timing, in `ignore_outputs`; "
+                f"`wfledger explain {last.claim.case} --repeat 5` measures it, for a tolerance"
             )
     attempts = [a for a in attempts_like(last, runs) if a.outputs is not None]
-    agreeing = [a.run_id for a in attempts if (a.status, a.outputs) == ("passed", manifest.outputs)]
+    agreeing = [
+        a.run_id
+        for a in attempts
+        if a.status == "passed" and not equality.changes(manifest.outputs, a.outputs or ())
+    ]
     rivals = [a.run_id for a in attempts if a.run_id not in agreeing]
     # After a disagreement, an old run that happens to match proves nothing.
     witnesses = [run_id for run_id in agreeing if run_id in fresh] or ([] if rivals else agreeing)

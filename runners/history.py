@@ -1,13 +1,17 @@
-"""Turns the ledger's entries into the claims that evidence carries."""
+"""Reads runs back from the ledger, and turns them into the claims that evidence carries."""
 
 from functools import cache
 
+import msgspec
+
 from ..ledger.store import Ledger
 from ..schemas import entries
-from ..schemas.manifest import Manifest, Output
+from ..schemas.details import Details
+from ..schemas.manifest import File, Manifest, Output
 from ..schemas.statements import OtherRuns, RunClaim, RunStatus
 from ..verifier.dependencies import Dependencies
 from ..verifier.evidence import Run
+from ..verifier.fingerprints import fingerprint
 
 
 def manifest_of(ledger: Ledger, run: entries.Run) -> Manifest | None:
@@ -20,6 +24,16 @@ def manifest_of(ledger: Ledger, run: entries.Run) -> Manifest | None:
         sources=ledger.part(entries.FilesPart, run.sources).value,
         outputs=ledger.part(entries.OutputsPart, run.outputs).value,
     )
+
+
+def files_of(ledger: Ledger, root: str | None) -> tuple[File, ...]:
+    return ledger.part(entries.FilesPart, root).value if root else ()
+
+
+def details_of(ledger: Ledger, run: entries.Run) -> Details:
+    if run.details is None or ledger.objects.fault(run.details, deep=True):
+        return Details()
+    return msgspec.json.decode(ledger.objects.path(run.details).read_bytes(), type=Details)
 
 
 def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> list[Run]:
@@ -40,7 +54,9 @@ def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> l
             status=run.status,
             fingerprint=run.fingerprint,
             roots=manifest.roots if manifest else None,
+            host=None if manifest else _host_of(ledger, run),
             error=run.error,
+            undeclared=len(files_of(ledger, run.undeclared)),
             others=tuple(
                 OtherRuns(status=status, outputs=outputs, runs=tuple(ids))
                 for (status, outputs), ids in groups.items()
@@ -51,6 +67,14 @@ def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> l
         }
         claimed.append(Run(claim, manifest, outputs))
     return claimed
+
+
+def _host_of(ledger: Ledger, run: entries.Run) -> str | None:
+    return (
+        ledger.part(entries.EnvironmentPart, run.environment).value.host
+        if run.environment
+        else None
+    )
 
 
 def _outcome(attempt: entries.Start) -> tuple[RunStatus, str | None]:
@@ -72,7 +96,7 @@ def _attempts_like(ledger: Ledger, head: Dependencies, run: entries.Run) -> list
     def fingerprint_now(sources: str) -> str:
         # Each is judged by the files that it read itself: a flaky run may read others each time.
         read = ledger.part(entries.FilesPart, sources).value
-        return head.fingerprint(run.case_id, (file.name for file in read))
+        return fingerprint(head, run.case_id, (file.name for file in read))
 
     def alike(other: entries.Start) -> bool:
         if not isinstance(other, entries.Run):

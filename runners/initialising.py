@@ -7,11 +7,11 @@ from ..attest.policy import has_role
 from ..attest.policy_file import read_config, render_config
 from ..ledger.files import create_exclusively
 from ..ledger.git import Git
-from ..schemas.case import parse_matrix
 from ..schemas.config import CONFIG_FILE, ROLES, Config
 from ..schemas.declarations import parse_declarations
 from ..schemas.decoding import read_file
 from ..schemas.errors import InputError
+from ..schemas.matrix import parse_matrix
 from ..schemas.records import Result
 from ..verifier.planner import in_repository
 

@@ -56,7 +56,16 @@ class LockEditor:
         links = self.base | self.links
         live = references(links, case_id, also=frozenset(links))
         own = [r for r in live if r.manifest.environment.id == environment]
-        changed = any(r.manifest.outputs != manifest.outputs for r in own) or any(
+        # Code that sets a precision flag or starts CUDA moves its run to another environment.
+        # The reference that it leaves behind must not go on vouching for the old code.
+        left = [
+            r
+            for r in live
+            if not own
+            and r.manifest.environment.shares_host_with(manifest.environment)
+            and r.manifest.sources != manifest.sources
+        ]
+        changed = any(r.manifest.outputs != manifest.outputs for r in own + left) or any(
             (r.manifest.recipe, r.manifest.assets) != (manifest.recipe, manifest.assets)
             for r in live
         )

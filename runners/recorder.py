@@ -1,6 +1,5 @@
 """Runs cases at one commit and writes every attempt into the ledger."""
 
-import secrets
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -17,12 +16,17 @@ from ..attest.notes import sign_checkpoint
 from ..ledger.hashing import Hasher
 from ..ledger.snapshot import Snapshot
 from ..ledger.store import Appended, Ledger
-from ..replay.launcher import Launcher, Outcome, find_python
+from ..ledger.tensors import TensorFile
+from ..replay.launcher import Launcher
+from ..replay.outcome import Outcome
+from ..replay.process import find_python, new_run_id
+from ..replay.undeclared import undeclared_warning
 from ..schemas import entries
 from ..schemas.config import LOCK_FILE
 from ..schemas.errors import InputError, some
-from ..schemas.records import now
+from ..schemas.records import canonical, now
 from ..verifier.dependencies import Dependencies
+from ..verifier.fingerprints import declared_fingerprint, fingerprint
 from .progress import Progress
 
 T = TypeVar("T")
@@ -61,25 +65,28 @@ class Recorder:
         self._scratch = scratch
         self._caught_up = time.monotonic()
 
-    def run(self, case_id: str, label: str) -> entries.Run:
+    def run(self, case_id: str, label: str, *, accepting: bool = False) -> entries.Run:
+        """Only an acceptance may take from elsewhere a module that used to be the repository's."""
         commit, case = self.head.project.commit, self.head.project.case(case_id)
         recipe = entries.recipe_part(case.recipe)
         start = entries.Start(
             version=1,
-            run_id=f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(4)}",
+            run_id=new_run_id(),
             case_id=case_id,
             git_commit=commit.id,
             git_tree=commit.tree,
             started_at=now(),
             recipe=recipe.root,
-            declared_fingerprint=self.head.declared_fingerprint(case_id),
+            declared_fingerprint=declared_fingerprint(self.head, case_id),
         )
         with self._options.progress.working(label):
             launcher = self._launcher
             self.append([recipe, start])
             began = time.monotonic()
             try:
-                outcome = launcher.run(start.run_id, case)
+                outcome = launcher.run(
+                    start.run_id, case, () if accepting else self.head.own_modules(case_id)
+                )
             except KeyboardInterrupt:
                 self._finish(start, Outcome("interrupted", "it was interrupted"), began)
                 raise
@@ -87,7 +94,9 @@ class Recorder:
         self._options.progress.say(
             f"{label}: {'ran' if run.status == 'passed' else 'failed'} in {run.seconds:.1f} s"
         )
-        self.warnings += outcome.warnings
+        if outcome.undeclared:
+            outcome.warnings.append(undeclared_warning(outcome.undeclared))
+        self.warnings += (f"{case_id}: {text}" for text in outcome.warnings)
         if time.monotonic() - self._caught_up > _CATCH_UP_SECONDS:
             self.catch_up()
         return run
@@ -129,7 +138,7 @@ class Recorder:
             **msgspec.structs.asdict(start),
             status="failed" if outcome.failure else "passed",
             seconds=round(time.monotonic() - began, 3),
-            fingerprint=self.head.fingerprint(start.case_id, read),
+            fingerprint=fingerprint(self.head, start.case_id, read),
             failure=outcome.failure,
             error=outcome.error,
             environment=logged(entries.environment_part, outcome.environment),
@@ -138,10 +147,24 @@ class Recorder:
             sources=logged(entries.files_part, outcome.sources),
             outputs=logged(entries.outputs_part, outcome.outputs),
             exports=logged(entries.files_part, outcome.exports),
+            undeclared=logged(entries.files_part, outcome.undeclared or None),
             log=outcome.log,
+            details=self.ledger.objects.put(canonical(outcome.details)),
+            peak_memory=outcome.peak_memory,
         )
         self.append([*parts, run])
+        self._index_tensors(outcome.tensor_files)
         return run
+
+    def _index_tensors(self, files: dict[str, Path]) -> None:
+        """Assets are never copied, so this is all that is left to explain a change with."""
+        for digest, path in files.items():
+            if self.ledger.tensors(digest) is None:
+                try:
+                    tensors = TensorFile(path, path.name).digests()
+                except (InputError, OSError):  # Then only the file is named.
+                    continue
+                self.append([entries.Tensors(version=1, file=digest, tensors=tensors)])
 
 
 @contextmanager
@@ -153,10 +176,13 @@ def recording(
         recorder = Recorder(head, ledger, key, options, Path(scratch).resolve())
         ledger.prepare()
         commit = head.project.commit
-        if commit.git.ask("rev-parse", "HEAD") == commit.id:
-            dirty = [path for path in commit.git.work_tree_changes() if path != LOCK_FILE]
-            if dirty:
-                recorder.warnings.append(f"uncommitted changes to {some(dirty, 3)} were not run")
+        changes = (
+            commit.git.work_tree_changes()
+            if commit.git.ask("rev-parse", "HEAD") == commit.id
+            else []
+        )
+        if dirty := [path for path in changes if path != LOCK_FILE]:
+            recorder.warnings.append(f"uncommitted changes to {some(dirty, 3)} were not run")
         try:
             yield recorder
         finally:

@@ -11,33 +11,37 @@ from ..attest.policy import has_role
 from ..ledger.files import prepare_output, write_atomically
 from ..ledger.git import Git
 from ..ledger.store import Ledger
-from ..replay.launcher import DEFAULT_TIMEOUT
+from ..replay.process import DEFAULT_TIMEOUT
+from ..schemas import entries
 from ..schemas.config import LOCK_FILE, Policy
 from ..schemas.entries import AttestationEntry
 from ..schemas.errors import InputError, some
 from ..schemas.evidence import Evidence, Lists, Proof
-from ..schemas.lock import case_of
 from ..schemas.records import Result, now, pretty
 from ..schemas.statements import Replay
-from ..verifier import checks, references
+from ..verifier import checks
 from ..verifier.dependencies import Dependencies
+from ..verifier.equality import Equality
 from ..verifier.evidence import Run
-from ..verifier.gate import unwatched_reads
 from ..verifier.planner import gaps, make_plan
-from ..verifier.project import Project, load_base, load_head
+from ..verifier.project import Project, load_base, load_head, no_cases
+from ..verifier.references import claimed_references
 from ..verifier.verdict import why_not
-from .history import claim_runs
+from .explaining.explain import short_form
+from .history import claim_runs, files_of
 from .progress import Progress
 from .recorder import Recorder, RunOptions, recording
 
 
 class ReplayedCase(Result, kw_only=True, frozen=True):
-    """`result` is `equal`, `no_reference`, or one of the verdict's reasons why not."""
+    """`result` is `no_reference`, or as in a verdict. `explanation` is `explain` in brief."""
 
     result: str
     problems: list[str]
+    explanation: list[str]
     runs: list[str]
     environment_id: str | None
+    undeclared: list[str]
     log: str | None
 
 
@@ -85,12 +89,9 @@ def replay(
             label = f"[{number}/{len(selected)}] {case_id}"
             ended = [recorder.run(case_id, label) for _ in range(repeat)]
             claimed = claim_runs(recorder.ledger, after, ended)
-            results[case_id] = _compare(
-                after, case_id, claimed, policy, recorder.log_path(ended[-1])
-            )
-            warnings += unwatched_reads(after, case_id, claimed)
+            results[case_id] = _compare(recorder, ended, claimed)
             runs += claimed
-        evidence = _attest(recorder, runs)
+        evidence = attest(recorder, runs)
         if out is not None:
             write_atomically(Path(out), pretty(evidence))
     if not has_role(policy, signer.public, "producer"):
@@ -101,6 +102,9 @@ def replay(
         warnings.append(
             f"nothing to compare {some(new)} with; `wfledger accept` adds references to {LOCK_FILE}"
         )
+    lock = git.root / LOCK_FILE
+    if head == "HEAD" and lock.is_file() and git.ask("status", "--porcelain", "--", LOCK_FILE):
+        warnings.append(f"{LOCK_FILE} has uncommitted changes; commit it, then replay")
     failed = any(case.problems for case in results.values())
     return ReplayResult(
         status="failed" if failed else "passed" if results else "no_inference_changes",
@@ -133,37 +137,31 @@ def _select(after: Dependencies, before: Project | None, named: Sequence[str]) -
     return list(dict.fromkeys(named or head.cases))
 
 
-def no_cases(head: Project) -> InputError:
-    assert head.layout is not None
-    return InputError(
-        f"{head.layout.matrix} has no cases at commit {head.commit.id[:12]}",
-        hint='write one, such as {"my-case": {"target": "module:function"}}, and commit it',
+def _compare(recorder: Recorder, ended: list[entries.Run], runs: list[Run]) -> ReplayedCase:
+    project, ledger, last = recorder.head.project, recorder.ledger, ended[-1]
+    case, known = project.cases[last.case_id], claimed_references(project.lock, last.case_id)
+    judged = checks.judge(
+        last.case_id, case, runs, known, Equality(case.tolerances, ledger.objects)
     )
-
-
-def _compare(
-    head: Dependencies, case_id: str, runs: list[Run], policy: Policy, log: str | None
-) -> ReplayedCase:
-    project = head.project
-    own = {key: entry for key, entry in project.lock.items() if case_of(key) == case_id}
-    usable = references.references(references.open_lock(own, policy), case_id, also=frozenset(own))
-    judged = checks.judge(case_id, project.cases[case_id], runs, usable).problems
-    problems = [problem for problem in judged if problem.check != "cases-complete"]
+    problems = [problem for problem in judged.problems if problem.check != "cases-complete"]
+    passed = "within_tolerance" if case.tolerances else "equal"
+    result = why_not(p.check for p in problems) or (passed if known else "no_reference")
+    if known:
+        recorder.warnings += map(str, checks.blind_spots(last.case_id, runs, recorder.head))
     manifest = runs[-1].manifest
-    result = why_not(problem.check for problem in problems) or (
-        "equal" if usable else "no_reference"
-    )
     return ReplayedCase(
         result=result,
         # A failed run's error has said what else is wrong with it.
         problems=[p.text for p in problems if result != "failed" or p.check == "runs-passed"],
+        explanation=short_form(project.commit.git, ledger, last, known) if problems else [],
         runs=[run.claim.run for run in runs],
         environment_id=manifest.environment.id if manifest else None,
-        log=log,
+        undeclared=[file.name for file in files_of(ledger, last.undeclared)],
+        log=recorder.log_path(last),
     )
 
 
-def _attest(recorder: Recorder, runs: list[Run]) -> Evidence:
+def attest(recorder: Recorder, runs: list[Run]) -> Evidence:
     commit, journal = recorder.head.project.commit, recorder.ledger.journal
     statement = Replay(
         origin=journal.origin,

@@ -1,28 +1,92 @@
-"""The matrix: one JSON object from case id to case."""
+"""A case: the recipe for one inference. `matrix.py` reads and checks them."""
 
 import json
-import re
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from .decoding import convert, parse_json
-from .errors import InputError
-from .paths import relative_path
-from .records import Record, Text
+from .records import END, Count, Record, Sha256, Text
 
-_CASE_ID = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,127}")
+Number = int | float
+Arguments = dict[str, Any]
 
-# Ignoring one of these would skip a check that its author relies on.
-_UNSUPPORTED = frozenset(
-    """array_contracts asset_sha256 audio_outputs capture_modules capture_rng comparisons
-    extra_calls input_json output_arrays parameters projected_tracks requires requires_gpu
-    result_outputs resume sequence text_outputs tolerances trace""".split()  # noqa: SIM905
-)
+_NOTES = ("id", "scope")
 
 
-class Case(Record, kw_only=True, frozen=True):
+class ExpectedError(Record, kw_only=True, frozen=True):
+    """The exact module-qualified class, and a regular expression to find in the message."""
+
+    type: Annotated[str, Meta(pattern=rf"^\w+(\.[\w<>]+)+{END}")]
+    match: str
+
+
+class Call(Record, kw_only=True, frozen=True):
+    """A method of the loaded model, and its keyword arguments."""
+
+    method: Text = "__call__"
+    call: Arguments = {}  # noqa: RUF012
+
+
+class Step(Call, kw_only=True, frozen=True):
+    """One request of a sequence. With no `outputs`, the whole result is kept."""
+
+    name: Annotated[str, Meta(pattern=rf"^[a-zA-Z][a-zA-Z0-9_-]*{END}")]
+    outputs: tuple[Text, ...] | None = None
+    expect_error: ExpectedError | None = None
+
+
+class ArrayContract(Record, kw_only=True, frozen=True):
+    """What one output must be, whatever the reference is. The bounds are inclusive."""
+
+    shape: tuple[Count, ...] | None = None
+    dtype: Text | None = None
+    min: Number | None = None
+    max: Number | None = None
+    values: Any = None
+
+
+class Comparison(Record, kw_only=True, frozen=True):
+    """How two outputs of one run must relate, bit for bit."""
+
+    left: Text
+    right: Text
+    relation: Literal["equal", "different"]
+
+
+class JsonInput(Record, kw_only=True, frozen=True):
+    """An asset whose parsed content becomes an argument."""
+
+    path: Text
+    sha256: Sha256
+
+
+class Tolerance(Record, kw_only=True, frozen=True):
+    """Allows |candidate - reference| <= atol + rtol * |reference|."""
+
+    atol: Annotated[float, Meta(ge=0)] = 0.0
+    rtol: Annotated[float, Meta(ge=0)] = 0.0
+    reason: Annotated[str, Meta(pattern=r"\S")]
+
+
+class Resume(Record, kw_only=True, frozen=True):
+    """A step, a method that returns the model's state, and one that takes it back."""
+
+    after: Text
+    save: Text
+    restore: Text
+
+
+class Parameter(Record, kw_only=True, frozen=True):
+    """The range, or the list, of an argument's allowed values."""
+
+    min: Number | None = None
+    max: Number | None = None
+    values: Annotated[tuple[Any, ...], Meta(min_length=1)] | None = None
+
+
+class Case(Call, kw_only=True, frozen=True):
     """A recipe for one inference."""
 
     target: str
@@ -30,79 +94,86 @@ class Case(Record, kw_only=True, frozen=True):
     scope: str | None = None
     model_id: str | None = None
     binding_id: str | None = None
-    load: dict[str, Any] | None = None
-    method: Text = "__call__"
-    call: dict[str, Any] = {}  # noqa: RUF012
+    # Inputs
+    load: Arguments | None = None
+    assets: dict[Text, Text] = {}  # noqa: RUF012
+    asset_sha256: dict[str, Sha256] = {}  # noqa: RUF012
+    input_json: dict[str, JsonInput] = {}  # noqa: RUF012
+    parameters: dict[str, Parameter] = {}  # noqa: RUF012
+    # Execution
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 42
     reseed: bool = False
     deterministic: bool = False
-    assets: dict[Text, Text] = {}  # noqa: RUF012
-    required_outputs: tuple[Text, ...] = ()
+    requires_gpu: bool = False
+    extra_calls: dict[Text, Call] = {}  # noqa: RUF012
+    sequence: Annotated[tuple[Step, ...], Meta(min_length=1)] | None = None
+    resume: Resume | None = None
+    trace: bool = False
+    # Outputs
+    result_outputs: tuple[Text, ...] | None = None
     ignore_outputs: tuple[Text, ...] = ()
-    allow_nonfinite: tuple[Text, ...] = ()
+    capture_modules: tuple[Text, ...] = ()
+    capture_rng: bool = False
     save: bool = False
     export_artifacts: tuple[Text, ...] = ()
+    output_arrays: tuple[Text, ...] = ()
+    text_outputs: dict[Text, tuple[Text, ...]] = {}  # noqa: RUF012
+    audio_outputs: tuple[Text, ...] = ()
+    projected_tracks: dict[Text, Text] = {}  # noqa: RUF012
+    # Contracts
+    required_outputs: tuple[Text, ...] = ()
+    allow_nonfinite: tuple[Text, ...] = ()
+    allow_empty: tuple[Text, ...] = ()
+    array_contracts: dict[Text, ArrayContract] = {}  # noqa: RUF012
+    comparisons: tuple[Comparison, ...] = ()
+    tolerances: dict[Text, Tolerance] = {}  # noqa: RUF012
 
     @property
     def module(self) -> str:
         return self.target.partition(":")[0]
 
     @property
+    def steps(self) -> tuple[Step, ...]:
+        """Every request in order. A lone call is the step `result`."""
+        return self.sequence or (
+            Step(name="result", method=self.method, call=self.call, outputs=self.result_outputs),
+            *(Step(name=n, method=c.method, call=c.call) for n, c in self.extra_calls.items()),
+        )
+
+    @property
     def recipe(self) -> str:
         """What the case means, unexpanded, as the exact text that is digested and executed.
 
-        Notes and defaults are dropped, and keys and keyword arguments are sorted. Objects inside
-        an argument keep their order, which the model can see. `1`, `1.0` and `-0.0` stay distinct.
+        Notes and defaults are dropped, and keys and keyword arguments are sorted. Extra calls and
+        objects inside an argument keep their order, which the model can see. `1`, `1.0` and
+        `-0.0` stay distinct.
         """
-        recipe = {}
-        for field in sorted(msgspec.structs.fields(self), key=lambda field: field.name):
-            value = getattr(self, field.name)
-            default = {} if field.default_factory is not msgspec.NODEFAULT else field.default
-            if field.name not in ("id", "scope") and value != default:
-                plain = msgspec.to_builtins(value)
-                recipe[field.name] = dict(sorted(plain.items())) if type(value) is dict else plain
-        return json.dumps(recipe, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        return json.dumps(_plain(self), ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
-Matrix = dict[str, Case]
+def strings_in(value: object) -> Iterator[str]:
+    """Every string among some arguments' values."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
 
 
-def parse_matrix(data: bytes, where: str) -> Matrix:
-    cases = parse_json(data, where)
-    if not isinstance(cases, dict) or isinstance(cases.get("target"), str):
-        raise InputError(
-            f"{where} is not an object from case id to case",
-            hint='write it as {"my-case": {"target": "module:name"}}',
-        )
-    return {name: parse_case(name, case, where) for name, case in cases.items()}
-
-
-def parse_case(case_id: str, value: object, file: str) -> Case:
-    where = f"{file}, case {case_id!r}"
-    if not _CASE_ID.fullmatch(case_id):
-        raise InputError(
-            f"{where}: not a valid id",
-            hint="use up to 128 ASCII letters, digits, `_`, `.` and `-`; start with no punctuation",
-        )
-    if isinstance(value, dict) and (keys := sorted(_UNSUPPORTED & value.keys())):
-        raise InputError(
-            f"{where}: this version of wfledger cannot run `{keys[0]}`",
-            hint="remove the key, and do that work in the target",
-        )
-    case = convert(value, Case, where)
-    if case.id not in (None, case_id):
-        raise InputError(f"{where}: `id` is {case.id!r}", hint="make it the case's key, or drop it")
-    parts = case.target.split(":")
-    if len(parts) != 2 or not all(word.isidentifier() for p in parts for word in p.split(".")):
-        raise InputError(
-            f"{where}: `target` is {case.target!r}",
-            hint="write it as `module:name`, such as `mypackage.model:predict`",
-        )
-    for name in case.assets:
-        if re.search(r"[/}]", name):
-            raise InputError(
-                f"{where}: the asset name {name!r} has a `/` or `}}`", hint="rename it"
-            )
-    for pattern in case.export_artifacts:
-        relative_path(pattern, f"{where}, `export_artifacts`")
-    return case
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if not isinstance(value, Record):
+        return value
+    plain = {}
+    for field in sorted(msgspec.structs.fields(value), key=lambda field: field.name):
+        item = getattr(value, field.name)
+        default = {} if field.default_factory is not msgspec.NODEFAULT else field.default
+        if field.name in _NOTES or item == default:
+            continue
+        if isinstance(item, dict):
+            keys = item if field.name == "extra_calls" else sorted(item)
+            plain[field.name] = {key: _plain(item[key]) for key in keys}
+        else:
+            plain[field.name] = _plain(item)
+    return plain

@@ -42,6 +42,7 @@ class Policy(Record, kw_only=True, frozen=True):
 
     protected_branch: Text = "main"
     evidence_matches: Literal["commit", "tree", "fingerprint"] = "commit"
+    allow_tolerance: bool = False
     required_environments: tuple[Text, ...] = ()
     keys: dict[str, TrustedKey] = {}  # noqa: RUF012
 

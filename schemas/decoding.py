@@ -72,7 +72,7 @@ def parse_json(data: bytes, where: str) -> Any:
         raise InputError(f"{where} is empty", hint="it should hold a JSON object")
     try:
         value = json.loads(
-            text, object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=_finite
+            text, object_pairs_hook=unique_keys, parse_constant=_finite, parse_float=_finite
         )
         if re.search(r"\\u[dD][89a-fA-F]", text):
             json.dumps(value, ensure_ascii=False).encode()
@@ -141,7 +141,7 @@ def parse_document(data: bytes, kind: type[T], where: str, *, name: str) -> T:
     return convert(value, kind, where)
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:

@@ -7,7 +7,7 @@ import msgspec
 from .decoding import check_version
 from .errors import LedgerError
 from .manifest import Environment, File, Manifest, Output, root
-from .records import GitId, Record, Sha256, Version, canonical
+from .records import Count, GitId, Record, Sha256, Version, canonical
 
 Failure = Literal["setup", "exception", "timeout", "crash", "interrupted", "tainted", "contract"]
 
@@ -33,7 +33,7 @@ class Start(_Entry, kw_only=True, frozen=True, tag="start"):
 
 
 class Run(Start, kw_only=True, frozen=True, tag="run"):
-    """How an attempt ended. `log` is an object; the other digests are roots of earlier entries."""
+    """How an attempt ended. `log` and `details` are objects; other digests are earlier entries."""
 
     status: Literal["passed", "failed"]
     seconds: float
@@ -46,7 +46,10 @@ class Run(Start, kw_only=True, frozen=True, tag="run"):
     sources: Sha256 | None = None
     outputs: Sha256 | None = None
     exports: Sha256 | None = None
+    undeclared: Sha256 | None = None
     log: Sha256 | None = None
+    details: Sha256 | None = None
+    peak_memory: Count | None = None
 
 
 class _Part(_Entry, kw_only=True, frozen=True):
@@ -84,6 +87,13 @@ class PackagesPart(_Part, kw_only=True, frozen=True, tag="packages"):
     value: dict[str, str]
 
 
+class Tensors(_Entry, kw_only=True, frozen=True, tag="tensors"):
+    """A short digest of each tensor in a safetensors asset, so that `explain` can name them."""
+
+    file: Sha256
+    tensors: dict[str, str]
+
+
 class Signed(_Entry, kw_only=True, frozen=True):
     """A DSSE envelope, laid out so that SQL can read the statement."""
 
@@ -105,7 +115,7 @@ class ReceiptEntry(Signed, kw_only=True, frozen=True, tag="receipt"):
 
 
 Part = RecipePart | FilesPart | OutputsPart | EnvironmentPart | PackagesPart
-Entry = Start | Run | Part | AttestationEntry | AcceptanceEntry | ReceiptEntry
+Entry = Start | Run | Part | Tensors | AttestationEntry | AcceptanceEntry | ReceiptEntry
 
 _DECODER: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from .case import Matrix
 from .config import Config
 from .declarations import Declarations
 from .entries import Entry
 from .evidence import Evidence
 from .lock import Lock
+from .matrix import Matrix
 from .records import pretty
 from .statements import Acceptance, Envelope, Receipt, Replay, Statement
 

@@ -4,10 +4,14 @@ Signed statements hold only the *root* of each part: the SHA-256 of its canonica
 recipe of its text. The parts travel beside them, and count only once they hash to their root.
 """
 
+import re
 from collections.abc import Iterable
 from typing import TypeVar
 
 from .records import Count, Record, Sha256, digest, sha256
+
+# The facts that a case's own code can decide: its settings, and whether it starts CUDA at all.
+_CHOSEN = re.compile(r"(torch|set|cuda|cudnn|gpu|driver)(\.|$)")
 
 
 class File(Record, kw_only=True, frozen=True):
@@ -41,6 +45,16 @@ class Environment(Record, kw_only=True, frozen=True):
     def id(self) -> str:
         """Names the facts alone, so that a package upgrade replaces a reference."""
         return digest(self.facts)[:16]
+
+    @property
+    def host(self) -> str:
+        """Names the facts that were settled before the case's code ran."""
+        return digest({k: v for k, v in self.facts.items() if not _CHOSEN.match(k)})[:16]
+
+    def shares_host_with(self, other: "Environment") -> bool:
+        """Whether the code alone can account for the difference between them."""
+        both = self.facts.keys() & other.facts.keys() & {"gpu", "driver", "cuda", "cudnn"}
+        return self.host == other.host and all(self.facts[k] == other.facts[k] for k in both)
 
     def agrees_with(self, other: "Environment") -> bool:
         return self.facts == other.facts and all(

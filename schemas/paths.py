@@ -36,6 +36,7 @@ def matches(path: str, patterns: tuple[str, ...]) -> bool:
 
 def names_output(name: str, patterns: Iterable[str]) -> bool:
     """Whether a pattern matches an output, or a value that the output is part of."""
+    name = re.sub(r"@\d+$", "", name)  # An earlier forward pass goes by the last one's name.
     return matches(name, tuple(form for p in patterns for form in (p, p + ".*")))
 
 

@@ -10,6 +10,8 @@ from .records import Count, GitId, Record, Sha256, Text
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 
+VerificationClass = Literal["LOCAL", "RECORDED", "REPLAYABLE", "ATTESTED"]
+Numerics = Literal["pinned_float", "tolerance_verified"]
 RunStatus = Literal["passed", "failed", "started", "preflight"]
 
 
@@ -61,14 +63,20 @@ class OtherRuns(Record, kw_only=True, frozen=True):
 
 
 class RunClaim(Record, kw_only=True, frozen=True):
-    """One run. With no `roots` it left no outputs; failed with `roots`, it broke a contract."""
+    """One run. With no `roots` it left no outputs; failed with `roots`, it broke a contract.
+
+    `host` stands in for the environment of a run with no `roots`, if it got as far as knowing it.
+    `undeclared` counts the files that it read outside its source, assets and Python.
+    """
 
     run: str
     case: str
     status: RunStatus
     fingerprint: Sha256
     roots: Roots | None = None
+    host: str | None = None
     error: str | None = None
+    undeclared: Count = 0
     others: tuple[OtherRuns, ...] = ()
 
 
@@ -110,7 +118,9 @@ class Acceptance(Predicate, kw_only=True, frozen=True):
 class PassedCase(Record, kw_only=True, frozen=True):
     """The runs and references behind a pass, and the attempts that left no outputs."""
 
-    result: Literal["equal", "approved_change"]
+    result: Literal["equal", "approved_change", "within_tolerance"]
+    numerics: Numerics
+    verification_class: VerificationClass | None = msgspec.field(default=None, name="class")
     runs: tuple[str, ...] = ()
     references: tuple[Sha256, ...] = ()
     retried: tuple[str, ...] = ()

@@ -14,10 +14,11 @@ import jsonschema
 from support import CHECKOUT, MATRIX, Repo, payload
 from wfledger.cli.demo import models
 from wfledger.ledger import query
-from wfledger.schemas.case import Case, parse_matrix
+from wfledger.schemas.case import Case
 from wfledger.schemas.config import parse_config
 from wfledger.schemas.declarations import parse_declarations
 from wfledger.schemas.json_schema import generate
+from wfledger.schemas.matrix import parse_matrix
 
 
 def page(name):

@@ -220,6 +220,15 @@ def test_truncation_and_forks_show_against_a_checkpoint_held_elsewhere(project, 
     assert "signed by none" in found(project, checkpoint=late)
 
 
+def test_a_receipt_or_evidence_serves_as_the_checkpoint(project, tmp_path):
+    shutil.copytree(project.ledger, tmp_path / "old")
+    project.refactor()
+    project.gate(receipt=tmp_path / "receipt.json")
+    for held in (tmp_path / "receipt.json", project.evidence):
+        assert found(project, checkpoint=held) == ""
+        assert "given checkpoint signed" in found(project, checkpoint=held, ledger=tmp_path / "old")
+
+
 def test_a_head_signed_by_a_stranger_is_pointed_out(project):
     project.replay("net", key=project.new_key("stranger"))
     assert "does not trust" in json.dumps(project.json("fsck")["notes"])

@@ -6,13 +6,13 @@ import pytest
 
 from support import CASES
 from wfledger.schemas import decoding
-from wfledger.schemas.case import parse_matrix
 from wfledger.schemas.config import parse_config
 from wfledger.schemas.declarations import parse_declarations
 from wfledger.schemas.errors import InputError, NewerFormatError
 from wfledger.schemas.evidence import parse_evidence
 from wfledger.schemas.lock import parse_lock
 from wfledger.schemas.manifest import Environment, File, root
+from wfledger.schemas.matrix import parse_matrix
 
 KEY = 'public_key = "MCowBQYDK2VwAyEAw8qaYww0BVydsgfIpocKkaW+e1fNf8HnDfrRJnnElKc="'
 CONFIG = f'matrix = "é/cases.json"\n[keys.a]\n{KEY}\nroles = ["producer"]\n'
@@ -69,6 +69,31 @@ def test_how_a_file_was_saved_does_not_matter(encoding, newline):
         (case(assets={"a/b": "x"}), "asset name"),
         (case(export_artifacts=["../x"]), "not a plain relative path"),
         (case(requires=["b"]), "cannot run `requires`"),
+        (case(array_contract={}), "did you mean `array_contracts`"),
+        (
+            case(array_contracts={"r": {"shap": [1]}}),
+            "'r': unknown key `shap`; did you mean `shape`",
+        ),
+        (case(array_contracts={"r": {"min": 2, "max": 1}}), "above its `max`"),
+        (case(sequence=[]), "`sequence`"),
+        (case(sequence=[{"name": "a"}], save=False), "cannot go with `save`"),
+        (case(sequence=[{"name": "a"}, {"name": "a"}]), "two steps are named 'a'"),
+        (case(sequence=[{"name": "a", "output": []}]), "did you mean `outputs`"),
+        (case(sequence=[{"name": "a", "outputs": ["x", "x"]}]), "twice"),
+        (
+            case(sequence=[{"name": "a", "expect_error": {"type": "ValueError", "match": ""}}]),
+            "type`",
+        ),
+        (case(sequence=[{"name": "a", "expect_error": {"type": "a.B", "match": "("}}]), "no regex"),
+        (case(extra_calls={"result": {}}), "two steps are named 'result'"),
+        (case(comparisons=[{"left": "a", "right": "a", "relation": "equal"}]), "with itself"),
+        (case(comparisons=[{"left": "a", "right": "b", "relation": "same"}]), "different, equal"),
+        (case(resume={"after": "a", "save": "s", "restore": "r"}), "`resume`"),
+        (case(tolerances={"r": {"atol": 1}}), "'r': the key `reason` is missing"),
+        (case(tolerances={"r": {"atol": 1, "reason": "x"}}), "'r' has no invariant"),
+        (case(tolerances={"r": {"atol": -1, "reason": "x"}}), "`atol`"),
+        (case(parameters={"g": {"min": 1}}), "'g' has no range"),
+        (case(asset_sha256={"w": "0" * 64}), "'w' is not an asset"),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -146,6 +171,12 @@ def test_a_recipe_tells_apart_what_a_model_can():
     assert len({*recipes, recipe(case()), recipe(case(load={}))}) == len(values) + 2
     assert recipe(case(call={"a": 1, "b": 2}, seed=42, id="a")) == recipe(
         case(call={"b": 2, "a": 1})
+    )
+
+
+def test_the_order_of_extra_calls_is_part_of_the_recipe():
+    assert recipe(case(extra_calls={"a": {}, "b": {}})) != recipe(
+        case(extra_calls={"b": {}, "a": {}})
     )
 
 

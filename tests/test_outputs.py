@@ -6,9 +6,14 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from wfledger.replay.dtypes import item_size, nonfinite
 from wfledger.replay.worker.arrays import as_array
+from wfledger.schemas.dtypes import item_size, nonfinite, numbers
 
+SMALL_FLOATS = [
+    "float16",
+    "bfloat16",
+    *(n for n in dir(ml_dtypes) if n[:7] == "float8_" and item_size(n)),
+]
 HEADER = "import collections, dataclasses, enum, types\nimport numpy as np\n"
 
 
@@ -106,10 +111,7 @@ def test_bytes_are_c_order_and_little_endian_whatever_the_layout(view):
     assert (array.dtype, array.shape) == (value.dtype.name, value.shape)
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["float16", "bfloat16", *(n for n in dir(ml_dtypes) if n[:7] == "float8_" and item_size(n))],
-)
+@pytest.mark.parametrize("name", SMALL_FLOATS)
 def test_every_bit_pattern_of_the_small_floats_is_classified_rightly(name):
     dtype = np.dtype(getattr(ml_dtypes, name, name))
     bits = np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}")
@@ -124,6 +126,17 @@ def test_the_wide_floats(dtype):
     if values.dtype.kind == "c":
         values[-1] = complex(1, np.nan)
     assert (nonfinite(dtype, values.tobytes()) == ~np.isfinite(values)).all()
+
+
+@pytest.mark.parametrize("name", SMALL_FLOATS)
+def test_every_small_float_reads_as_its_value(name):
+    dtype = np.dtype(getattr(ml_dtypes, name, name))
+    bits = np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}")
+    with np.errstate(invalid="ignore"):
+        actual, expected = (
+            a.astype("f8") for a in (numbers(name, bits.tobytes()), bits.view(dtype))
+        )
+    np.testing.assert_array_equal(actual, expected)
 
 
 def test_images_keep_their_mode_and_palette(repo):
@@ -170,6 +183,37 @@ def test_what_cannot_be_a_pass(repo, expression, failure, message):
     ran = returning(repo, expression)
     assert (ran.status, ran.failure) == ("failed", failure)
     assert message in ran.error
+
+
+def test_labels_are_outputs_too(repo):
+    prelude = """
+Pair = collections.namedtuple("Pair", "mean std")
+class Scored:
+    def __init__(self):
+        self.label = "cat"
+    def __array__(self, dtype=None, copy=None):
+        return np.ones(2)
+import pandas
+"""
+    ran = returning(
+        repo,
+        """{"pairs": [Pair(1, 2)], "scored": Scored(),
+        "series": pandas.Series([0.9], index=["cat"]),
+        "table": pandas.DataFrame({"n": [1], "x": [0.5]})}""",
+        prelude,
+    )
+    assert ran.text("result.pairs.0._fields") == "mean std"
+    assert ran.text("result.scored.label") == ran.text("result.series.index.0") == "cat"
+    assert ran.outputs["result.table.values.n"] == ("int64", [1])
+    assert {"result.scored", "result.series", "result.table.columns.1"} <= ran.outputs.keys()
+
+
+def test_an_empty_output_with_leave_must_stay_empty(repo):
+    returning(repo, "{'boxes': np.zeros((0, 4))}", allow_empty=["result.boxes"])
+    repo.approve()
+    repo.branch("change")
+    repo.edit("model.py", "(0, 4)", "(3, 4)")
+    assert repo.gate().failed == {"outputs-equal"}
 
 
 def test_required_and_ignored_outputs(repo):

@@ -112,6 +112,18 @@ def test_the_import_graph(repo, source, reached):
     assert plan.computed_imports == ["model.py:1"] * (not reached)
 
 
+@pytest.mark.parametrize("name", ["f'{__name__}.{m.name}'", "'.'.join([__name__, m.name])"])
+def test_a_new_plugin_selects_the_case_that_discovers_it(project, name):
+    registry = f"""
+        import importlib, pkgutil
+        for m in pkgutil.iter_modules(__path__):
+            importlib.import_module({name})
+        """
+    project.commit({"ops/__init__.py": registry, "net.py": "import ops\n" + project.read("net.py")})
+    project.land()
+    assert selected(project, {"ops/fast.py": "", "other.py": "import ops.fast"}) == BOTH
+
+
 def test_a_module_behind_a_link(declared):
     declared.git("mv", "layers.py", "real.txt")
     (declared.root / "layers.py").symlink_to("real.txt")

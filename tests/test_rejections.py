@@ -411,6 +411,18 @@ def test_an_old_reference_brought_back_with_the_old_code(project):
     assert "rebase" in problems(verdict)
 
 
+def test_breaking_bases_lock_does_not_reopen_an_old_reference(project):
+    project.change_outputs()
+    project.approve("net")
+    project.commit({"wfledger.lock": project.read("wfledger.lock") + "<<<<<<< ours\n"})
+    project.land()
+    project.git("checkout", "HEAD~3", "--", ".")
+    project.commit()
+    verdict = project.gate()
+    assert verdict.failed == {"reference-approved"}
+    assert "base is broken" in verdict.warnings[0]
+
+
 def test_an_acceptance_that_does_not_follow_bases(project):
     project.change_outputs("1e-1")
     project.approve("net")
@@ -504,6 +516,18 @@ def test_a_failure_after_a_pass(replayed, monkeypatch, tmp_path):
 def test_a_run_that_did_not_pass_whatever_its_outputs(replayed, status):
     replayed.resign(lambda predicate, lists: predicate["runs"][0].update(status=status))
     assert replayed.verify().failed == {"runs-passed"}
+
+
+@pytest.mark.parametrize("elsewhere", ["another log", "other settings"])
+def test_a_crash_is_not_answered_by_a_pass_elsewhere(project, monkeypatch, tmp_path, elsewhere):
+    project.refactor()
+    with monkeypatch.context() as there:
+        there.setenv("FAULT", "raise")
+        there.setenv("MKL_CBWR", "AUTO" if elsewhere == "other settings" else "")
+        ledger = tmp_path / "second" if elsewhere == "another log" else None
+        project.replay(out=tmp_path / "crash.json", ledger=ledger)
+    project.replay()
+    assert project.verify(project.evidence, tmp_path / "crash.json").failed == {"runs-passed"}
 
 
 def test_a_pass_with_no_outputs(replayed):
@@ -647,6 +671,12 @@ def test_base_equal_to_head(project):
     assert "no change to verify" in project.cli("verify", "--base", "main", code=2).stderr
     project.replay(all_cases=True)
     assert results(project.verify(all_cases=True)) == {"net": "equal", "other": "equal"}
+
+
+def test_all_of_no_cases_is_no_pass(repo):
+    repo.commit()
+    with pytest.raises(WfledgerError, match="has no cases"):
+        repo.verify(all_cases=True)
 
 
 def test_a_tag_cannot_stand_in_for_the_protected_branch(project):

@@ -1,5 +1,6 @@
 """The launcher and its worker: what a run can see, and what is known of it afterwards."""
 
+import hashlib
 import json
 import os
 import random
@@ -11,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save, save_file
 
-from support import MATRIX
+from support import MATRIX, Repo, fake_package
 from wfledger.replay import reads
 
 ONE = "def run(**arguments):\n    return 1\n"
@@ -143,13 +145,88 @@ def test_an_installed_copy_never_stands_in_for_the_target(repo, monkeypatch, tmp
 
 
 def test_an_installed_copy_never_stands_in_for_a_helper(repo, monkeypatch, tmp_path):
-    from support import fake_package
-
     fake_package(tmp_path / "site", "mine", "1.0")
     origin = json.dumps({"url": repo.root.as_uri(), "dir_info": {}})
     (tmp_path / "site/mine.dist-info/direct_url.json").write_text(origin)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     assert "an installed copy of this project" in repo.run("import mine\n" + ONE).error
+
+
+def test_a_deleted_module_is_not_taken_from_an_installed_wheel(project, monkeypatch, tmp_path):
+    fake_package(tmp_path / "site", "layers", "1.0", project.read("layers.py"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    project.commit({"layers.py": None})
+    assert "layers was the repository's" in project.replay().cases["net"].problems[0]
+    project.approve("net")
+    assert project.gate().passed
+
+
+def test_a_file_named_like_an_installed_target_is_no_copy_of_it(repo):
+    ran = repo.run("", {"backends/numpy.py": ""}, target="numpy:ones", call={"shape": 2})
+    assert ran.status == "passed"
+
+
+@pytest.mark.parametrize("how", ["absolute asset", "deleted asset", "undeclared read"])
+def test_the_checkouts_copy_of_a_committed_file_never_stands_in(repo, how):
+    path = "a.txt" if how == "deleted asset" else str(repo.root / "a.txt")
+    case = {"call": {"path": path}, "assets": {} if how == "undeclared read" else {"a": path}}
+    ran = repo.run("def run(path):\n    return open(path).read()", {"a.txt": "old"}, **case)
+    assert (ran.status, "a.txt" in ran.files("source")) == ("passed", True)
+    head = repo.commit({"a.txt": None if how == "deleted asset" else "new"})
+    repo.git("checkout", "-q", "HEAD~")
+    assert (
+        "read a.txt from the checkout" in repo.replay("case", head=head).cases["case"].problems[0]
+    )
+
+
+def test_an_asset_in_a_submodule_must_be_at_the_pinned_commit(repo):
+    vendor = Repo.create(repo.root / "vendor")
+    old, _ = vendor.commit({"w.txt": "1"}), vendor.commit({"w.txt": "2"})
+    assert repo.run(ONE, assets={"w": "vendor/w.txt"}).status == "passed"
+    vendor.git("checkout", "-q", old)
+    assert "submodule vendor" in repo.replay("case").cases["case"].problems[0]
+
+
+def test_a_checked_out_lfs_file_must_be_the_one_that_the_commit_pins(repo):
+    oid = hashlib.sha256(b"weights").hexdigest()
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize 7\n"
+    repo.run(ONE, {"w.bin": pointer}, assets={"w": str(repo.root / "w.bin")})
+    for content, passes in ((b"weights", True), (b"earlier", False)):
+        repo.write({"w.bin": content})
+        assert (repo.replay("case").status == "passed") is passes
+
+
+@pytest.mark.parametrize("line", ["import local", "open('local.py')"])
+def test_a_file_that_was_never_committed_is_named(repo, line):
+    ran = repo.run(f"{line}\n{ONE}", {"local.py": "", ".gitignore": "local.py\n"})
+    assert "local.py is not in the commit" in ran.error
+
+
+def test_undeclared_reads_are_recorded_and_reported(repo, tmp_path):
+    source = """
+        import mmap, subprocess, tempfile, numpy.random
+        from safetensors import safe_open
+        def run(folder, named, declared):
+            global held
+            held = safe_open(folder + "/mapped.safetensors", "np")
+            subprocess.run(["cat", named, folder + "/child", folder + "/../missed"])
+            open(folder + "/own", "w").write("made by the run")
+            return [open(path).read() for path in (folder + "/opened", folder + "/own", declared)]
+        """
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    for name in ("opened", "named", "declared", "child", "../missed"):
+        (outside / name).write_text(name)
+    save_file({"w": np.ones(2)}, outside / "mapped.safetensors")
+    call = {"folder": str(outside), "named": str(outside / "named"), "declared": "${ASSET:a}"}
+    ran = repo.run(source, call=call, assets={"a": str(outside / "declared")})
+    expected = [str(outside / name) for name in ("child", "mapped.safetensors", "named", "opened")]
+    assert (ran.status, ran.result.cases["case"].undeclared) == ("passed", expected)
+    assert "undeclared" in ran.result.warnings[0]
+    assert repo.sql("select sha256 from run_undeclared order by name desc")[0] == (
+        hashlib.sha256(b"opened").hexdigest(),
+    )
+    assert "read 4 undeclared" in repo.verify(all_cases=True).warnings[0]
 
 
 def test_the_workers_modules_shadow_none_of_the_projects(repo):
@@ -181,7 +258,7 @@ def test_sources_are_what_any_process_opened(repo):
 
 
 def test_without_inotify_python_reads_are_still_seen_and_the_gap_is_told(repo, monkeypatch):
-    monkeypatch.setattr(reads.ReadWatcher, "_watch", lambda self, root: None)
+    monkeypatch.setattr(reads.ReadWatcher, "watch", lambda self, root: False)
     ran = repo.run("def run():\n    return open('a.txt').read()", {"a.txt": "1"})
     assert set(ran.files("source")) == {"model.py", "a.txt"}
     assert "inotify" in ran.result.warnings[0]
@@ -323,6 +400,39 @@ def test_threads_are_pinned_and_recorded(repo, monkeypatch):
     assert found == [("1",), ("2",)]
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("ATEN_CPU_CAPABILITY", "default"),
+        ("ONEDNN_MAX_CPU_ISA", "SSE41"),
+        ("MKL_NUM_THREADS", "1"),
+        ("PYTHONHASHSEED", "1"),
+    ],
+)
+def test_what_moves_numbers_makes_another_environment(project, monkeypatch, name, value):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2" if name == "MKL_NUM_THREADS" else "1")
+    monkeypatch.setenv(name, value)
+    case = project.replay("other").cases["other"]
+    assert (case.result, f"{name} is {value}" in case.problems[0]) == ("environment_mismatch", True)
+
+
+def test_the_instruction_sets_are_part_of_the_environment(project):
+    ((recorded,),) = project.sql("select facts ->> 'instruction_sets' from environments")
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    assert flags & {"avx2", "avx512f", "asimd"} <= set(recorded.split()) <= flags
+
+
+def test_what_safetensors_and_pyav_open_in_the_snapshot_is_seen(repo):
+    source = """
+        import av
+        from safetensors.numpy import load_file
+        def run():
+            return load_file("w.safetensors"), av.open("a.pgm").streams.video[0].width
+        """
+    files = {"w.safetensors": save({"w": np.ones(1)}), "a.pgm": b"P5 1 1 255 x"}
+    assert set(repo.run(source, files).files("source")) == {"model.py", *files}
+
+
 def test_set_order_repeats(repo):
     ran = repo.run("def run():\n    return ''.join(set('abcdefghijklmnop'))", options={"repeat": 2})
     assert ran.result.status == "passed"
@@ -372,7 +482,7 @@ def test_a_changed_export_is_a_changed_output(repo):
 @pytest.mark.parametrize(
     ("body", "case", "message"),
     [
-        ("path.touch()", {}, "is empty"),
+        ("path.touch()", {}, "it is empty"),
         ("pass", {}, "not a regular file"),
         ("path.symlink_to(__file__)", {}, "not a regular file"),
         ("path = __file__", {}, "not a regular file"),

@@ -51,7 +51,8 @@ def test_adding_a_case(project):
 
 def test_editing_a_case(project):
     project.edit_case("net", {"call": {"x": [[3, 2, 1]]}})
-    assert project.accept().status == "nothing_to_accept"
+    unnamed = project.accept()
+    assert (unnamed.status, unnamed.warnings[0][:11]) == ("nothing_to_accept", "net changed")
     project.approve("net", reason="a better input")
     verdict = project.gate()
     assert results(verdict) == {"net": "approved_change"}
@@ -305,6 +306,18 @@ def test_a_voided_environment_cannot_vouch_for_the_old_behaviour(project, monkey
     assert project.gate().failed == {"environment-matches"}
 
 
+def test_an_environment_that_the_code_chose_leaves_no_stale_reference(project):
+    project.edit("layers.py", "1e-5", "1e-1\nimport os; os.environ['MKL_CBWR'] = 'AUTO'")
+    assert project.gate().failed == {"environment-matches"}
+    assert len(project.approve("net").decisions[0].voided) == 1
+    assert project.gate().passed
+    project.land()
+    project.git("revert", "--no-edit", "HEAD~")
+    assert project.gate().failed == {"environment-matches"}
+    project.approve("net")
+    assert project.gate().passed
+
+
 def test_changes_to_neighbouring_entries_merge_in_git(project):
     project.change_outputs()
     project.approve("net")
@@ -392,11 +405,23 @@ def test_an_approver_with_no_weights_accepts_from_evidence(project, tmp_path):
     assert results(project.gate()) == {"net": "approved_change"}
 
 
-def test_a_new_read_that_the_plan_cannot_see_is_pointed_out(project):
+def test_a_new_read_that_the_plan_cannot_see_must_be_accepted(project):
     project.edit("other.py", "def run", "open('README.md').read()\ndef run")
-    assert "other now reads README.md" in project.gate().warnings[0]
+    assert "now reads README.md" in project.replay().warnings[0]
+    assert project.verify().failed == {"plan-covered"}
     project.approve("other")
-    assert project.gate().warnings == []
+    assert project.gate().passed
+
+
+def test_a_local_main_that_is_behind_origin_is_pointed_out(project):
+    project.git("update-ref", "refs/remotes/origin/main", project.commit())
+    project.commit()
+    assert "behind origin/main" in project.verify().warnings[0]
+
+
+def test_a_lock_that_was_not_committed_is_pointed_out(fresh):
+    fresh.accept()
+    assert "wfledger.lock has uncommitted" in " ".join(fresh.replay("net").warnings)
 
 
 def test_verify_in_a_shallow_clone_with_nothing_else(project, tmp_path):

@@ -1,24 +1,21 @@
 """The checks of one case: pure functions over authenticated runs and references."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..ledger.objects import ObjectStore
 from ..schemas.case import Case
 from ..schemas.contracts import broken_contracts
 from ..schemas.errors import some
 from ..schemas.manifest import Manifest, Output
-from .differences import environment_changes, file_changes, output_changes, recipe_changes
+from .attempts import Attempt, alike, attempts_like, deciding_runs
+from .dependencies import Dependencies
+from .differences import environment_changes, file_changes, recipe_changes
+from .equality import Equality
 from .evidence import Run
 from .references import Reference, accept_hint
 from .verdict import CheckName, Problem
-
-
-class Attempt(NamedTuple):
-    """A run of the same computation, whether the evidence gives it in full or in brief."""
-
-    run_id: str
-    status: str
-    outputs: tuple[Output, ...] | None
 
 
 class Judgement(NamedTuple):
@@ -27,41 +24,16 @@ class Judgement(NamedTuple):
     compared: list[Reference]
 
 
-def deciding_runs(runs: Sequence[Run]) -> list[Run]:
-    """The last run in each environment, and the very last if it left no outputs.
-
-    Earlier runs that left none were retried, and decide nothing.
-    """
-    last = {run.manifest.environment.id: run for run in runs if run.manifest}
-    return [*last.values(), *(run for run in runs[-1:] if run.manifest is None)]
-
-
-def attempts_like(run: Run, runs: Sequence[Run]) -> list[Attempt]:
-    """Every other known run of this case with the same assets and environment."""
-    found: dict[tuple[str, str], Attempt] = {}
-    for peer in runs:
-        if run.manifest is None or (peer.manifest and not _alike(run.manifest, peer.manifest)):
-            continue
-        outputs = peer.manifest.outputs if peer.manifest else None
-        known = [Attempt(peer.claim.run, peer.claim.status, outputs)] * (peer is not run) + [
-            Attempt(run_id, other.status, peer.other_outputs.get(other.outputs or ""))
-            for other in peer.claim.others
-            for run_id in other.runs
-        ]
-        found.update(((attempt.run_id, attempt.status), attempt) for attempt in known)
-    return [attempt for attempt in found.values() if attempt.run_id != run.claim.run]
-
-
 def judge(
     case_id: str,
     case: Case,
     runs: Sequence[Run],
     references: Sequence[Reference],
+    equality: Equality,
     required_environments: Sequence[str] = (),
 ) -> Judgement:
-    found: list[tuple[CheckName, str]] = []
+    found = list(_cases_complete(case_id, runs, references, required_environments))
     compared = []
-    found += _cases_complete(case_id, runs, references, required_environments)
     for run in deciding_runs(runs):
         manifest = run.manifest
         environment = manifest.environment.id if manifest else None
@@ -71,24 +43,64 @@ def judge(
         found += _runs_passed(case_id, run, attempts)
         if manifest is None:
             continue
-        found += _deterministic(case_id, manifest, attempts)
         found += (("outputs-equal", text) for text in broken_contracts(case, manifest.outputs))
-        if not references:
+        if case.tolerances and equality.objects is None:
+            found.append(("outputs-equal", _TOLERANCE_WITHHELD))
             continue
-        nearest = reference or min(references, key=lambda r: len(_distance(r, manifest)))
-        mismatches = [
-            *_recipe_matches(case_id, case, manifest, nearest),
-            *_assets_match(case_id, manifest, nearest),
-            *_environment_matches(case_id, manifest, nearest),
-        ]
-        found += mismatches
-        # Other inputs say nothing about the code, so their outputs are never called a regression.
-        if not mismatches:
-            compared.append(nearest)
-            found += _outputs_equal(case_id, manifest, nearest)
+        anchor = manifest.outputs
+        if references:
+            nearest = reference or min(references, key=lambda r: len(_distance(r, manifest)))
+            mismatches = [
+                *_recipe_matches(case_id, case, manifest, nearest),
+                *_assets_match(case_id, manifest, nearest),
+                *_environment_matches(case_id, manifest, nearest),
+            ]
+            found += mismatches
+            # Other inputs say nothing about the code, so their outputs are never a regression.
+            if not mismatches:
+                compared.append(nearest)
+                changes = equality.changes(nearest.manifest.outputs, manifest.outputs)
+                found += _outputs_equal(case_id, changes)
+                # Under a tolerance, every attempt must be near the reference, not just the last.
+                anchor = anchor if changes else nearest.manifest.outputs
+        found += _deterministic(case_id, case, anchor, attempts, equality)
     return Judgement([Problem(check, case_id, text) for check, text in found], compared)
 
 
+def blind_spots(case_id: str, runs: Sequence[Run], head: Dependencies) -> Iterator[Problem]:
+    """A pass now would let a later change to one of these files go by with no replay."""
+    read = {file.name for run in runs if run.manifest for file in run.manifest.sources}
+    if paths := head.unwatched(case_id, sorted(read)):
+        text = f"it now reads {some(paths)}, where a later change would not select it"
+        yield Problem("plan-covered", case_id, f"{text}; declare that, or {accept_hint(case_id)}")
+
+
+def stored_bytes(case_id: str, runs: Sequence[Run], objects: ObjectStore) -> Iterator[Problem]:
+    for run in deciding_runs(runs):
+        for output in run.manifest.outputs if run.manifest else ():
+            if fault := objects.fault(output.sha256, deep=True):
+                text = f"the stored copy of {output.name} {fault}; use the producer's ledger"
+                yield Problem("outputs-equal", case_id, text)
+
+
+def passing_runs(
+    runs: Sequence[Run], compared: Sequence[Reference], equality: Equality
+) -> list[Run]:
+    return [
+        run
+        for run in runs
+        for reference in compared
+        if run.manifest
+        and run.claim.status == "passed"
+        and alike(run.manifest, reference.manifest)
+        and not equality.changes(reference.manifest.outputs, run.manifest.outputs)
+    ]
+
+
+_TOLERANCE_WITHHELD = (
+    "it has tolerances, so it passes only with `allow_tolerance = true` in base's policy, and with "
+    "--deep on a ledger that has its bytes and the reference's"
+)
 _Found = Iterator[tuple[CheckName, str]]
 
 
@@ -123,14 +135,23 @@ def _runs_passed(case_id: str, run: Run, attempts: Sequence[Attempt]) -> _Found:
         )
 
 
-def _deterministic(case_id: str, manifest: Manifest, attempts: Sequence[Attempt]) -> _Found:
-    if rivals := [a for a in attempts if a.outputs not in (None, manifest.outputs)]:
-        changes = output_changes(rivals[-1].outputs or (), manifest.outputs)
+def _deterministic(
+    case_id: str,
+    case: Case,
+    anchor: Sequence[Output],
+    attempts: Sequence[Attempt],
+    equality: Equality,
+) -> _Found:
+    outcomes = {a.outputs: a.run_id for a in attempts if a.outputs is not None}
+    changes = {run_id: equality.changes(anchor, outputs) for outputs, run_id in outcomes.items()}
+    if rivals := [run_id for run_id in changes if changes[run_id]]:
+        expands = re.search(r"\$(?!\{(ASSET:|OUTPUT_DIR))", case.recipe)
+        cause = "randomness" + (" or any change in the recipe's variables" if expands else "")
         yield (
             "deterministic",
-            f"run {some((a.run_id for a in rivals), 3)} had the same code, assets and environment "
-            f"but other outputs: {some(changes)}; a retry does not undo that, so remove the "
-            f"randomness, or {accept_hint(case_id)}",
+            f"run {some(rivals, 3)} had the same code, assets and environment but other outputs: "
+            f"{some(changes[rivals[-1]])}; a retry does not undo that, so commit a fix for the "
+            f"{cause}, or {accept_hint(case_id)}",
         )
 
 
@@ -171,18 +192,13 @@ def _environment_matches(case_id: str, manifest: Manifest, reference: Reference)
         )
 
 
-def _outputs_equal(case_id: str, manifest: Manifest, reference: Reference) -> _Found:
-    if manifest.outputs != reference.manifest.outputs:
-        changes = some(output_changes(reference.manifest.outputs, manifest.outputs), 20)
+def _outputs_equal(case_id: str, changes: Sequence[str]) -> _Found:
+    if changes:
         yield (
             "outputs-equal",
-            f"{changes or 'its outputs differ'}; fix the regression, or if the change is intended, "
+            f"{some(changes, 20)}; fix the regression, or if the change is intended, "
             + accept_hint(case_id),
         )
-
-
-def _alike(one: Manifest, other: Manifest) -> bool:
-    return one.assets == other.assets and one.environment.agrees_with(other.environment)
 
 
 def _distance(reference: Reference, manifest: Manifest) -> list[str]:

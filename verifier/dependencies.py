@@ -1,16 +1,15 @@
 """What each case depends on, according to one commit: the rules behind plans and fingerprints."""
 
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from ..schemas.case import Case
+from ..schemas.case import Case, strings_in
 from ..schemas.config import CONFIG_FILE
 from ..schemas.lock import case_of
 from ..schemas.manifest import Manifest
 from ..schemas.paths import is_bytecode, is_under, matches
-from ..schemas.records import digest
 from .imports import Closure, ImportGraph, named_module
 from .project import Project
 
@@ -41,14 +40,13 @@ class Dependencies:
         self.project = project
         roots = project.layout.source_roots if project.layout else ()
         self._graph: ImportGraph = ImportGraph(project.commit, roots, like._graph if like else None)
-        self._declared: dict[str, str] = {}
 
     def impact(self, path: str, *, added: bool = False) -> Impact:
         """`added` says that the path is new, so that a case which lists its folder would see it."""
         scope, declared = self._static(path)
         owners = {case_id: list(kinds) for case_id, kinds in declared.items()}
-        for case_id, recorded in self._recorded.items():
-            if path in recorded or (added and _kin(path) in self._recorded_kin[case_id]):
+        for case_id, recorded in self.recorded.items():
+            if path in recorded or (added and self._discovers[case_id](path)):
                 owners.setdefault(case_id, []).append("recorded_import")
         # With declarations, what a reference read is accounted for. With none, it may be anyone's.
         claimed = scope == "ignored" or (scope == "unknown" and self.project.declarations)
@@ -83,37 +81,26 @@ class Dependencies:
         }
         return {case_id: "; ".join(errors) for case_id, errors in found.items() if errors}
 
-    def declared_fingerprint(self, case_id: str) -> str:
-        """Of the recipe, the rules, and each path that they tie to the case; not the lock."""
-        if case_id not in self._declared:
-            project, rules = self.project, self.project.declarations
-            blind = bool(self.closures[case_id].errors)
-            paths = (
-                path
-                for path, (scope, owners) in self._classified.items()
-                if case_id in owners or scope in ("all", "unknown") or (blind and scope == "owners")
-            )
-            self._declared[case_id] = digest(
-                {
-                    "recipe": project.cases[case_id].recipe,
-                    "layout": project.layout,
-                    "rules": rules and [rules.global_rules, rules.components_of(case_id)],
-                    "paths": self._versions(paths),
-                }
-            )
-        return self._declared[case_id]
+    def discovery(self, case_id: str, read: Iterable[str]) -> Callable[[str], bool]:
+        """Tells the paths that a case could find by listing a folder, were they added.
 
-    def fingerprint(self, case_id: str, read: Iterable[str] | None = None) -> str:
-        """That, with the files that a run read. By default, those that its references read."""
-        paths = self._through_links(self._recorded.get(case_id, ()) if read is None else read)
-        kin = {_kin(path) for path in paths} - {None}
-        return digest(
-            {
-                "declared": self.declared_fingerprint(case_id),
-                "read": self._versions(paths),
-                "beside": [p for p in self.project.commit.files if kin and _kin(p) in kin],
-            }
-        )
+        They are those beside, and of one type with, a file that it read but that no import leads
+        to. With no declarations to say otherwise, a computed import could find any new module.
+        """
+        closure = self.closures[case_id]
+        kin = {_kin(path) for path in read if path not in closure.files}
+        anywhere = bool(closure.computed) and self.project.declarations is None
+        return lambda path: (anywhere and path.endswith(".py")) or bool(kin and _kin(path) in kin)
+
+    def own_modules(self, case_id: str) -> set[str]:
+        """The modules that the case's references took from the repository."""
+        roots = self.project.layout.source_roots if self.project.layout else ()
+        return {
+            posixpath.relpath(path[:-3], root).removesuffix("/__init__").replace("/", ".")
+            for path in self.recorded[case_id]
+            for root in roots
+            if path.endswith(".py") and is_under(path, root)
+        }
 
     def _static(self, path: str) -> Impact:
         rules = self.project.declarations
@@ -142,7 +129,7 @@ class Dependencies:
         return Impact("ignored" if ignored else "unknown", owners)
 
     @cached_property
-    def _classified(self) -> dict[str, Impact]:
+    def classified(self) -> dict[str, Impact]:
         return {path: self._static(path) for path in self.project.commit.files}
 
     @cached_property
@@ -178,17 +165,17 @@ class Dependencies:
         return found
 
     @cached_property
-    def _recorded(self) -> dict[str, set[str]]:
+    def recorded(self) -> dict[str, set[str]]:
         return {
-            case_id: self._through_links(file.name for m in manifests for file in m.sources)
+            case_id: self.through_links(file.name for m in manifests for file in m.sources)
             for case_id, manifests in self._references.items()
         }
 
     @cached_property
-    def _recorded_kin(self) -> dict[str, set[tuple[str, str] | None]]:
-        return {case_id: {*map(_kin, paths)} - {None} for case_id, paths in self._recorded.items()}
+    def _discovers(self) -> dict[str, Callable[[str], bool]]:
+        return {case_id: self.discovery(case_id, read) for case_id, read in self.recorded.items()}
 
-    def _through_links(self, paths: Iterable[str]) -> set[str]:
+    def through_links(self, paths: Iterable[str]) -> set[str]:
         """A run is seen to read files, not links, so each link that leads to one counts too."""
         commit, found = self.project.commit, set(paths)
         for link in commit.links:
@@ -196,10 +183,6 @@ class Dependencies:
             if any(is_under(path, real) for path in found):
                 found.update(passed)
         return found
-
-    def _versions(self, paths: Iterable[str]) -> dict[str, tuple[str, str]]:
-        files = self.project.commit.files
-        return {path: (files[path].mode, files[path].oid) for path in paths if path in files}
 
     def _target_errors(self, case_id: str, case: Case) -> Iterator[str]:
         if self._graph.provides(case.module):
@@ -229,18 +212,9 @@ class Dependencies:
 
 
 def _texts(case: Case) -> Iterator[str]:
-    """Every string among a case's arguments."""
-    values: list[object] = [case.load, case.call]
-    while values:
-        value = values.pop()
-        if isinstance(value, str):
-            yield value
-        elif isinstance(value, dict | list):
-            values.extend(value.values() if isinstance(value, dict) else value)
+    return strings_in([case.load, *(step.call for step in case.steps)])
 
 
-def _kin(path: str) -> tuple[str, str] | None:
-    """Data files of one type in one folder: a case that read one may be reading all of them."""
+def _kin(path: str) -> tuple[str, str]:
     folder, _, name = path.rpartition("/")
-    suffix = posixpath.splitext(name)[1]
-    return None if suffix == ".py" else (folder, suffix)
+    return folder, posixpath.splitext(name)[1]

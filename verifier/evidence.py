@@ -17,6 +17,7 @@ from ..schemas.evidence import Evidence, Lists
 from ..schemas.manifest import Manifest, Output
 from ..schemas.statements import Replay, RunClaim
 from .dependencies import Dependencies
+from .fingerprints import fingerprint
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Run:
     claim: RunClaim
     manifest: Manifest | None
     other_outputs: dict[str, tuple[Output, ...]]
+    # The log that it is in, and the trusted keys that signed for it.
+    origin: str = ""
+    producers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,14 @@ class Attested:
     runs: list[Run]
 
 
-def attach(claim: RunClaim, lists: Lists) -> Run:
+def _attach(claim: RunClaim, lists: Lists, origin: str, producers: tuple[str, ...]) -> Run:
     """Raises KeyError with the root of a list that is absent."""
     others = {
         other.outputs: lists.outputs[other.outputs] for other in claim.others if other.outputs
     }
-    return Run(claim, lists.manifest(claim.roots) if claim.roots else None, others)
+    return Run(
+        claim, lists.manifest(claim.roots) if claim.roots else None, others, origin, producers
+    )
 
 
 def open_evidence(evidence: Evidence, policy: Policy) -> Attested:
@@ -50,8 +56,9 @@ def open_evidence(evidence: Evidence, policy: Policy) -> Attested:
     replay = authentic.statement.predicate
     if altered := evidence.lists.altered():
         raise UntrustedError(f"{some(altered, 3)} was edited after signing")
+    producers = tuple(key.text for key in authentic.signers.values())
     try:
-        runs = [attach(claim, evidence.lists) for claim in replay.runs]
+        runs = [_attach(claim, evidence.lists, replay.origin, producers) for claim in replay.runs]
     except KeyError as error:
         raise UntrustedError(f"the signed list {error.args[0]} was removed from it") from None
     return Attested(evidence, replay, authentic.signers, runs)
@@ -83,7 +90,7 @@ def source_mismatches(
             yield run, f"its run read source files that are not head's: {some(wrong)}"
         elif not same and case_id in head.project.cases:
             read = (file.name for file in sources)
-            if run.claim.fingerprint != head.fingerprint(case_id, read):
+            if run.claim.fingerprint != fingerprint(head, case_id, read):
                 yield run, f"what it depends on changed since commit {replay.commit[:12]}"
 
 

@@ -7,24 +7,28 @@
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..attest.dsse import UntrustedError
-from ..ledger.git import Git
+import msgspec
+
+from ..ledger.git import Commit, Git
+from ..ledger.objects import ObjectStore
 from ..ledger.store import Ledger
 from ..schemas.config import LOCK_FILE, Policy
 from ..schemas.decoding import read_file
-from ..schemas.errors import InputError, some
-from ..schemas.evidence import Evidence, parse_evidence
+from ..schemas.errors import InputError
+from ..schemas.evidence import parse_evidence
 from ..schemas.lock import case_of
 from ..schemas.records import sha256
 from . import checks, references
+from .admission import Admitted, admit
+from .attempts import deciding_runs, retried
+from .classes import verification_class
 from .dependencies import Dependencies
-from .evidence import Attested, Run, not_logged, open_evidence, source_mismatches
+from .equality import Equality
 from .planner import Plan, gaps, make_plan
 from .policy_changes import policy_changes
-from .project import Project, load_base, load_head, trusted_policy
+from .project import Project, load_base, load_head, no_cases, trusted_policy
 from .receipts import ReceiptWriter
 from .verdict import CHECKS, CaseVerdict, Check, CheckName, Problem, Verdict, why_not
 
@@ -53,161 +57,144 @@ def verify(
         )
     trusted = trusted_policy(old, policy)
     store = Ledger.locate(ledger, git.root)
-    writer = ReceiptWriter(Path(receipt), key, evidence) if receipt is not None else None
+    writer = None if receipt is None else ReceiptWriter(Path(receipt), key, evidence, trusted)
     if deep:
         store.require()
     files = {str(path): read_file(Path(path), hint="`replay --out` writes it") for path in evidence}
     parsed = {name: parse_evidence(data, name) for name, data in files.items()}
-
     before, after = load_base(old), Dependencies(load_head(new))
+    if all_cases and not after.project.cases:
+        raise no_cases(after.project)
+
     plan = make_plan(before, after, everything=all_cases)  # 1
     admitted = admit(parsed, after, trusted)  # 2
-    admitted.problems += _wrong_pin(before, reference_index)
-    verdict = _decide(before, after, trusted, plan, admitted, store if deep else None)  # 3, 4
+    gate = _Gate(before, after, trusted, plan, admitted, store.objects if deep else None)
+    gate.check_lock(reference_index)  # 3
+    verdict = gate.judge_cases(writer)  # 4
+    verdict.warnings.extend(_doubts(base, old, before, after.project))
     if writer is not None and verdict.passed:
         notes = [attested.evidence.proof.checkpoint for attested in admitted.files]
-        warnings = writer.write(verdict, plan, files, notes, trusted, new, store, all_cases)
-        verdict.warnings.extend(warnings)
+        verdict.warnings.extend(writer.write(verdict, plan, files, notes, new, store, all_cases))
     return verdict
 
 
-@dataclass
-class Admitted:
-    """Each case's runs, oldest first, and the checks that the files they came in failed."""
+class _Gate:
+    """Gathers problems. With none, the verdict is a pass."""
 
-    files: list[Attested] = field(default_factory=list)
-    runs: dict[str, list[Run]] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
-    tainted: dict[str, set[CheckName]] = field(default_factory=dict)
-
-
-def admit(files: dict[str, Evidence], head: Dependencies, policy: Policy) -> Admitted:
-    admitted = Admitted()
-    opened = {}
-    for name, evidence in files.items():
-        try:
-            opened[name] = open_evidence(evidence, policy)
-        except UntrustedError as error:
-            fix = "replay with a key that base trusts as a producer, and leave the file as it is"
-            admitted.problems.append(Problem("evidence-signed", name, f"{error}; {fix}"))
-    # Within one log its order is certain. Across logs there are only clocks.
-    one_log = len({attested.replay.origin for attested in opened.values()}) == 1
-    stale: dict[str, list[Run]] = {}
-    for name, attested in sorted(
-        opened.items(),
-        key=lambda item: (item[1].evidence.proof.index * one_log, item[1].replay.created_at),
-    ):
-        admitted.files.append(attested)
-        failures: list[tuple[CheckName, Run | None, str]] = [
-            ("source-matches", run, text) for run, text in source_mismatches(attested, head, policy)
+    def __init__(
+        self,
+        base: Project,
+        after: Dependencies,
+        policy: Policy,
+        plan: Plan,
+        admitted: Admitted,
+        objects: ObjectStore | None,
+    ) -> None:
+        self.base, self.head, self.after = base, after.project, after
+        self.policy, self.plan, self.admitted, self.objects = policy, plan, admitted, objects
+        self.old = references.open_lock(base.lock, policy)
+        self.new = references.open_lock(self.head.lock, policy)
+        self.changed = references.changed_keys(base, self.head)
+        self.problems = [
+            *admitted.problems,
+            *(Problem("plan-covered", None, g) for g in gaps(plan)),
         ]
-        if text := not_logged(attested, policy):
-            failures.append(("evidence-logged", None, text))
-        for check, only, text in failures:
-            about = f"{only.claim.case} in {name}" if only else name
-            admitted.problems.append(Problem(check, about, f"{text}; replay at head"))
-        for run in attested.runs:
-            failed = {check for check, only, _ in failures if only is None or only is run}
-            admitted.tainted.setdefault(run.claim.case, set()).update(failed)
-            (stale if failed else admitted.runs).setdefault(run.claim.case, []).append(run)
-    # The verdict is a rejection already. These only spare it a misleading "no run".
-    admitted.runs = stale | admitted.runs
-    return admitted
+        self.skipped: list[str] = []
 
+    def check_lock(self, pin: str | None) -> None:
+        for case_id, text in references.unapproved(self.base, self.head, self.old, self.new):
+            self.problems.append(Problem("reference-approved", case_id, text))
+        actual = sha256(self.base.commit.read(LOCK_FILE) or b"")
+        if pin is not None and pin.strip().lower() != actual:
+            text = (
+                f"base's has the SHA-256 {actual}, not the pinned {pin!r}; review it, then pin it"
+            )
+            self.problems.append(Problem("reference-approved", LOCK_FILE, text))
 
-def _decide(
-    base: Project,
-    after: Dependencies,
-    policy: Policy,
-    plan: Plan,
-    admitted: Admitted,
-    objects: Ledger | None,
-) -> Verdict:
-    head = after.project
-    old, new = references.open_lock(base.lock, policy), references.open_lock(head.lock, policy)
-    changed = references.changed_keys(base, head)
-    problems = [*admitted.problems, *(Problem("plan-covered", None, gap) for gap in gaps(plan))]
-    problems += (
-        Problem("reference-approved", case_id, text)
-        for case_id, text in references.unapproved(base, head, old, new)
-    )
-    cases, skipped, warnings = {}, [], []
-    for case_id in [*head.cases, *references.removed_cases(base, head, old)]:
-        runs = admitted.runs.get(case_id, []) if case_id in head.cases else []
-        usable = references.references(new, case_id, also=changed)
-        affected = case_id in plan.selected_cases
-        compared: list[references.Reference] = []
-        if case_id in head.cases:
-            if not affected and not (runs and usable):
-                continue
-            required = policy.required_environments if affected else ()
-            found, compared = checks.judge(case_id, head.cases[case_id], runs, usable, required)
-            problems += found
-            problems += _stored_bytes(objects, case_id, runs) if objects else ()
-            skipped += [] if compared else [case_id]
-            warnings += unwatched_reads(after, case_id, runs)
-        failed = {problem.check for problem in problems if problem.about == case_id}
-        approvals = [
-            new[k].acceptance for k in sorted(changed) if case_of(k) == case_id and k in new
-        ]
-        edited = case_id not in head.cases or _recipe(base, case_id) != _recipe(head, case_id)
-        cases[case_id] = CaseVerdict(
-            result=why_not(failed | admitted.tainted.get(case_id, set()))
-            or ("approved_change" if approvals or edited else "equal"),
-            runs=[run.claim.run for run in checks.deciding_runs(runs)],
-            retried=_retried(runs),
-            references=[reference.id for reference in compared],
+    def judge_cases(self, writer: ReceiptWriter | None) -> Verdict:
+        cases = {
+            case_id: self._judge(case_id, writer)
+            for case_id in self.head.cases
+            if case_id in self.plan.selected_cases
+            or (case_id in self.admitted.runs and self._references(case_id))
+        }
+        for case_id in references.removed_cases(self.base, self.head, self.old):
+            cases[case_id] = self._outcome(case_id, "approved_change")
+        quiet = not self.plan.selected_cases and cases.keys() <= self.head.cases.keys()
+        return Verdict(
+            status="rejected" if self.problems else "no_inference_changes" if quiet else "verified",
+            base=self.base.commit.id,
+            head=self.head.commit.id,
+            checks=[self._check(name) for name in CHECKS],
+            cases=cases,
+            policy_changes=policy_changes(self.base.config, self.head.config),
+            warnings=list(_undeclared(self.admitted)),
+        )
+
+    def _judge(self, case_id: str, writer: ReceiptWriter | None) -> CaseVerdict:
+        case, runs = self.head.cases[case_id], self.admitted.runs.get(case_id, [])
+        required = self.policy.required_environments if case_id in self.plan.selected_cases else ()
+        equality = Equality(case.tolerances, self.objects if self.policy.allow_tolerance else None)
+        judged = checks.judge(case_id, case, runs, self._references(case_id), equality, required)
+        self.problems += judged.problems
+        self.problems += checks.blind_spots(case_id, runs, self.after)
+        if self.objects:
+            self.problems += checks.stored_bytes(case_id, runs, self.objects)
+        if not judged.compared:
+            self.skipped.append(case_id)
+
+        before = self.base.cases.get(case_id)
+        edited = before is None or before.recipe != case.recipe
+        changed = edited or case_id in map(case_of, self.changed)
+        outcome = self._outcome(
+            case_id,
+            "approved_change" if changed else "within_tolerance" if case.tolerances else "equal",
+        )
+        outcome.runs.extend(run.claim.run for run in deciding_runs(runs))
+        outcome.retried.extend(retried(runs))
+        outcome.references.extend(reference.id for reference in judged.compared)
+        if writer is None:
+            return outcome
+        passed = checks.passing_runs(runs, judged.compared, equality)
+        found = verification_class(case, passed, self.head.commit, writer.trusted_key)
+        return msgspec.structs.replace(outcome, verification_class=found)
+
+    def _outcome(self, case_id: str, if_passed: str) -> CaseVerdict:
+        failed = {problem.check for problem in self.problems if problem.about == case_id}
+        approved = () if "reference-approved" in failed else sorted(self.changed & self.new.keys())
+        approvals = [self.new[key].acceptance for key in approved if case_of(key) == case_id]
+        case = self.head.cases.get(case_id)
+        return CaseVerdict(
+            result=why_not(failed | self.admitted.tainted.get(case_id, set())) or if_passed,
+            numerics="tolerance_verified" if case and case.tolerances else "pinned_float",
+            runs=[],
+            retried=[],
+            references=[],
             reasons=list(dict.fromkeys(a.reason for a in approvals if a)),
         )
-    something = plan.selected_cases or any(case.result != "equal" for case in cases.values())
-    return Verdict(
-        status="rejected" if problems else "verified" if something else "no_inference_changes",
-        base=base.commit.id,
-        head=head.commit.id,
-        checks=[_check(name, problems, skipped) for name in CHECKS],
-        cases=cases,
-        policy_changes=policy_changes(base.config, head.config),
-        warnings=warnings
-        + ([] if head.cases else ["the matrix has no cases, so nothing is guarded"]),
-    )
+
+    def _references(self, case_id: str) -> list[references.Reference]:
+        # A changed entry with a fault has failed `reference-approved`. The rest is still judged.
+        return references.references(self.new, case_id, also=self.changed)
+
+    def _check(self, name: CheckName) -> Check:
+        own = list(
+            dict.fromkeys(str(problem) for problem in self.problems if problem.check == name)
+        )
+        skipped = self.skipped if name == "outputs-equal" else []
+        return Check(name=name, passed=not own, problems=own, skipped=skipped)
 
 
-def unwatched_reads(head: Dependencies, case_id: str, runs: Sequence[Run]) -> list[str]:
-    read = {file.name for run in runs if run.manifest for file in run.manifest.sources}
-    if not (paths := head.unwatched(case_id, sorted(read))):
-        return []
-    return [
-        f"{case_id} now reads {some(paths)}, and a later change there would not select it; "
-        "accept the case again, or declare the path"
-    ]
+def _undeclared(admitted: Admitted) -> Iterator[str]:
+    for case_id, runs in admitted.runs.items():
+        if count := max(run.claim.undeclared for run in runs):
+            yield f"{case_id} read {count} undeclared file(s), which the producer's ledger names"
 
 
-def _check(name: CheckName, problems: Sequence[Problem], skipped: list[str]) -> Check:
-    own = list(dict.fromkeys(str(problem) for problem in problems if problem.check == name))
-    return Check(
-        name=name, passed=not own, problems=own, skipped=skipped if name == "outputs-equal" else []
-    )
-
-
-def _recipe(project: Project, case_id: str) -> str | None:
-    return project.cases[case_id].recipe if case_id in project.cases else None
-
-
-def _retried(runs: Sequence[Run]) -> list[str]:
-    attempts = (a for run in checks.deciding_runs(runs) for a in checks.attempts_like(run, runs))
-    return list(dict.fromkeys(a.run_id for a in attempts if a.outputs is None))
-
-
-def _wrong_pin(base: Project, pin: str | None) -> Iterator[Problem]:
-    actual = sha256(base.commit.read(LOCK_FILE) or b"")
-    if pin is not None and pin.strip().lower() != actual:
-        text = f"base's has the SHA-256 {actual}, not the pinned {pin!r}; review it, then pin that"
-        yield Problem("reference-approved", LOCK_FILE, text)
-
-
-def _stored_bytes(ledger: Ledger, case_id: str, runs: Sequence[Run]) -> Iterator[Problem]:
-    for run in checks.deciding_runs(runs):
-        for output in run.manifest.outputs if run.manifest else ():
-            if fault := ledger.objects.fault(output.sha256, deep=True):
-                text = f"the stored copy of {output.name} {fault}; use the producer's ledger"
-                yield Problem("outputs-equal", case_id, text)
+def _doubts(name: str, commit: Commit, base: Project, head: Project) -> Iterator[str]:
+    if not head.cases:
+        yield "the matrix has no cases, so nothing is guarded"
+    for error in base.errors:
+        yield f"base is broken, so every case is selected: {error.message}"
+    if (tip := commit.git.branch(name)) and tip.id != commit.id:
+        yield f"the local {name} is behind origin/{name}; to gate against that, name it as --base"

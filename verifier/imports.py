@@ -189,7 +189,7 @@ def _note_call(call: ast.Call, found: _Imports) -> None:
     anchor = call.args[1] if len(call.args) > 1 else keywords.get("package")
     if text.startswith(".") and isinstance(anchor, ast.Constant) and isinstance(anchor.value, str):
         text = _absolute(text + "_", anchor.value.split("."))[:-1]
-    if text:
+    if text and not (whole and text == "."):
         (found.names if whole else found.prefixes).add(text)
     else:
         found.computed_lines.append(call.lineno)
@@ -200,7 +200,9 @@ def _literal_start(node: ast.expr | None) -> tuple[str, bool]:
     match node:
         case ast.Constant(value=str(text)):
             return text, True
-        case ast.Name(id="__package__") | ast.FormattedValue(value=ast.Name(id="__package__")):
+        case ast.FormattedValue(value=inner):
+            return _literal_start(inner)
+        case ast.Name(id="__package__" | "__name__"):  # In a package's initialiser they are one.
             return ".", True
         case ast.JoinedStr(values=parts):
             pass

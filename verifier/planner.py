@@ -11,6 +11,7 @@ from ..schemas.lock import case_of
 from ..schemas.paths import matches, relative_path
 from ..schemas.records import Record, Result, sha256
 from .dependencies import Dependencies
+from .fingerprints import fingerprint
 from .project import Project, load_base, load_head
 
 _SHARED = "shared_component_or_case_matrix"
@@ -142,7 +143,7 @@ def make_plan(base: Project, after: Dependencies, *, everything: bool = False) -
         uncovered_paths=uncovered,
         graph_errors=after.graph_errors,
         computed_imports=sorted({at for c in after.closures.values() for at in c.computed}),
-        fingerprints={case_id: after.fingerprint(case_id) for case_id in head.cases},
+        fingerprints={case_id: fingerprint(after, case_id) for case_id in head.cases},
         required_checks=["public-cpu", "inference-tensors"]
         + ["real-weight-replays"] * bool(selected),
         coverage_scope=head.declarations.coverage_scope if head.declarations else "",

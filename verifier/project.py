@@ -5,11 +5,12 @@ from pathlib import Path
 
 from ..attest.policy_file import read_config
 from ..ledger.git import Commit, Git
-from ..schemas.case import Case, Matrix, parse_matrix
+from ..schemas.case import Case
 from ..schemas.config import CONFIG_FILE, LOCK_FILE, Config, Layout, Policy, parse_config
 from ..schemas.declarations import Declarations, parse_declarations
 from ..schemas.errors import InputError, some, suggest
 from ..schemas.lock import Entries, parse_lock
+from ..schemas.matrix import Matrix, parse_matrix
 
 
 class _LockError(InputError):
@@ -131,14 +132,26 @@ def trusted_policy(base: Commit, override: str | Path | None) -> Policy:
         raise InputError(str(error), hint=hint) from None
 
 
-def protected_branch(git: Git) -> tuple[str, Commit]:
-    """The branch under test can name any branch as protected, so it is the last to be asked."""
+def ambient_policy(git: Git, override: str | Path | None) -> tuple[Policy, str]:
+    """The policy to use when no base is named, and where it is from."""
+    if override is not None:
+        return read_config(Path(override)).policy, str(override)
+    # The branch under test can name any branch as protected, so it is the last to be asked.
     tips = [git.branch(name) for name in ("main", "master", git.remote_default_branch()) if name]
     for tip in (*tips, git.commit("HEAD", "head")):
         if tip is not None and tip.read(CONFIG_FILE) is not None:
             name = trusted_policy(tip, None).protected_branch
-            return name, git.branch(name) or git.commit(f"origin/{name}", "the protected branch")
+            tip = git.branch(name) or git.commit(f"origin/{name}", "the protected branch")
+            return trusted_policy(tip, None), f"the branch {name}, at {tip.id[:12]}"
     raise InputError(f"no branch here has a {CONFIG_FILE}", hint="pass --policy")
+
+
+def no_cases(head: Project) -> InputError:
+    assert head.layout is not None
+    return InputError(
+        f"{head.layout.matrix} has no cases at commit {head.commit.id[:12]}",
+        hint='write one, such as {"my-case": {"target": "module:function"}}, and commit it',
+    )
 
 
 def _layout(config: Config | None, paths: dict[str, str | None]) -> Layout | None:

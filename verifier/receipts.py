@@ -11,7 +11,6 @@ from ..attest import dsse
 from ..attest.keys import load_key
 from ..attest.notes import sign_checkpoint
 from ..attest.policy import authenticate, has_role
-from ..attest.policy_file import read_config
 from ..ledger.files import prepare_output, write_atomically
 from ..ledger.git import Commit, Git
 from ..ledger.hashing import printable
@@ -23,8 +22,8 @@ from ..schemas.errors import InputError, WfledgerError
 from ..schemas.records import Result, now, pretty, sha256
 from ..schemas.statements import Envelope, PassedCase, Receipt
 from .planner import Plan
-from .project import protected_branch, trusted_policy
-from .verdict import Verdict
+from .project import ambient_policy, trusted_policy
+from .verdict import CaseVerdict, Verdict
 
 
 class ReceiptCheck(Result, kw_only=True, frozen=True):
@@ -39,12 +38,17 @@ class ReceiptCheck(Result, kw_only=True, frozen=True):
 
 
 class ReceiptWriter:
-    def __init__(self, path: Path, key: str | Path | None, evidence: Sequence[str | Path]) -> None:
+    def __init__(
+        self, path: Path, key: str | Path | None, evidence: Sequence[str | Path], policy: Policy
+    ) -> None:
         """Fails at once if a receipt could not be written."""
         if any(path.resolve() == Path(other).resolve() for other in evidence):
             raise InputError(f"the receipt would overwrite {path}", hint="name another file")
         self._path = path
         self._key = load_key(key)
+        self._policy = policy
+        trusted = has_role(policy, self._key.public, "verifier")
+        self.trusted_key = self._key.public.text if trusted else None
         prepare_output(path)
 
     def write(
@@ -53,7 +57,6 @@ class ReceiptWriter:
         plan: Plan,
         files: dict[str, bytes],
         checkpoints: Sequence[str],
-        policy: Policy,
         head: Commit,
         ledger: Ledger,
         all_cases: bool,
@@ -67,13 +70,10 @@ class ReceiptWriter:
             base=verdict.base,
             head=verdict.head,
             tree=head.tree,
-            policy_sha256=policy.sha256,
+            policy_sha256=self._policy.sha256,
             status=verdict.status,
             scope="all" if all_cases else "diff",
-            cases={
-                case_id: msgspec.convert(case, PassedCase, from_attributes=True)
-                for case_id, case in verdict.cases.items()
-            },
+            cases={case_id: _passed(case) for case_id, case in verdict.cases.items()},
             checks=tuple(check.name for check in verdict.checks),
             policy_changes=tuple(verdict.policy_changes),
             checkpoints=tuple(checkpoints),
@@ -84,7 +84,7 @@ class ReceiptWriter:
         envelope = dsse.sign(receipt, [*subjects, ("plan", sha256(pretty(plan)))], self._key)
         write_atomically(self._path, pretty(envelope))
         warnings = []
-        if not has_role(policy, self._key.public, "verifier"):
+        if self.trusted_key is None:
             warnings.append(
                 "this key is not a trusted verifier, so `receipt check` will refuse the receipt"
             )
@@ -116,14 +116,11 @@ def check_receipt(
     new = git.commit(head, "head")
     old = git.commit(base, "base") if base is not None else None
     notes = [] if old else ["the base is unchecked; pass --base to demand one"]
-    if policy is not None:
-        trusted = read_config(Path(policy)).policy
-    elif old:
-        trusted = trusted_policy(old, None)
+    if old:
+        trusted = trusted_policy(old, policy)
     else:
-        name, tip = protected_branch(git)
-        trusted = trusted_policy(tip, None)
-        notes.append(f"trust comes from the branch {name}, at {tip.id[:12]}")
+        trusted, source = ambient_policy(git, policy)
+        notes.append(f"trust comes from {source}")
     result = partial(ReceiptCheck, base_checked=old is not None, notes=notes)
     try:
         authentic = authenticate(envelope, Receipt, trusted)
@@ -142,3 +139,9 @@ def check_receipt(
         signer=min(authentic.signers),
         receipt=receipt,
     )
+
+
+def _passed(case: CaseVerdict) -> PassedCase:
+    fields = msgspec.to_builtins(case)
+    del fields["reasons"]  # They are in the acceptances that it names.
+    return msgspec.convert(fields, PassedCase)

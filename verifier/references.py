@@ -1,6 +1,8 @@
 """What a lock's entries are worth, and whether head's lock may follow base's."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ..attest.dsse import UntrustedError, payload_of, read_statement
@@ -9,7 +11,7 @@ from ..schemas.config import LOCK_FILE, Policy
 from ..schemas.lock import Entries, LockEntry, case_of, entry_key
 from ..schemas.manifest import Manifest
 from ..schemas.records import sha256
-from ..schemas.statements import Acceptance
+from ..schemas.statements import PAYLOAD_TYPE, Acceptance, Envelope
 from .project import Project
 
 
@@ -58,6 +60,12 @@ def references(
     ]
 
 
+def claimed_references(entries: Entries, case_id: str) -> list[Reference]:
+    """What a lock says, whoever signed it. It is for advice, never for verdicts."""
+    own = {key: entry for key, entry in entries.items() if case_of(key) == case_id}
+    return references(open_lock(own, Policy()), case_id, also=frozenset(own))
+
+
 def changed_keys(base: Project, head: Project) -> frozenset[str]:
     return frozenset(k for k in base.lock | head.lock if base.lock.get(k) != head.lock.get(k))
 
@@ -67,7 +75,10 @@ def unapproved(
 ) -> Iterator[tuple[str, str]]:
     """Each case whose entries or recipe differ from base's without approval, and how."""
     changed = changed_keys(base, head)
+    superseded = set() if base.lock else _superseded(base.commit.read(LOCK_FILE) or b"")
     for key in sorted(changed):
+        if key in new and new[key].id in superseded:
+            yield case_of(key), f"its entry {key} was replaced in base's broken lock; accept anew"
         if problem := _bad_successor(old.get(key), new.get(key)):
             yield case_of(key), f"its entry {key} in {LOCK_FILE} {problem}"
 
@@ -95,6 +106,16 @@ def removed_cases(base: Project, head: Project, old: dict[str, Link]) -> list[st
 
 def accept_hint(case_id: str) -> str:
     return f'an approver can run `wfledger accept {case_id} --reason "…"` and commit {LOCK_FILE}'
+
+
+def _superseded(broken_lock: bytes) -> set[str]:
+    """What can still be read of the history, so that breaking the lock does not reopen it."""
+    found: set[str] = set()
+    for payload in re.findall(rb'"payload": *"([A-Za-z0-9+/=]+)"', broken_lock):
+        with suppress(UntrustedError):
+            envelope = Envelope(PAYLOAD_TYPE, payload.decode(), ())
+            found.update(read_statement(envelope, Acceptance).predicate.replaces)
+    return found
 
 
 def _bad_successor(old: Link | None, new: Link | None) -> str | None:

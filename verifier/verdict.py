@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
+import msgspec
+
 from ..schemas.records import Result
+from ..schemas.statements import Numerics, VerificationClass
 
 CheckName = Literal[
     "evidence-signed",
@@ -34,6 +37,7 @@ _RESULTS: dict[CheckName, str] = {
     "environment-matches": "environment_mismatch",
     "deterministic": "nondeterministic",
     "outputs-equal": "different",
+    "plan-covered": "uncovered",
 }
 
 
@@ -58,9 +62,14 @@ class Check(Result, kw_only=True, frozen=True):
 
 
 class CaseVerdict(Result, kw_only=True, frozen=True):
-    """`retried` has the attempts that left no outputs. `reasons` are the approvers'."""
+    """`retried` has the attempts that left no outputs. `reasons` are the approvers'.
+
+    The class depends on who signs the receipt, so without one it is null.
+    """
 
     result: str
+    numerics: Numerics
+    verification_class: VerificationClass | None = msgspec.field(default=None, name="class")
     runs: list[str]
     retried: list[str]
     references: list[str]

@@ -68,6 +68,8 @@ def stack(items: Any, depth: int = 0) -> tuple[tuple[int, ...], list[Array]] | N
         return _stack_numbers(items, kinds)
     shapes, parts = set(), []
     for item in items:
+        if hasattr(type(item), "_fields"):
+            return None  # A named tuple's field names would be lost.
         if isinstance(item, list | tuple):
             inner = stack(item, depth + 1)
         else:
@@ -115,8 +117,9 @@ def _from_tensor(tensor: Any, torch: Any) -> Array | None:
         return None
     if tensor.layout != torch.strided:
         tensor = tensor.to_dense()
-    if tensor.is_cuda:
-        torch.cuda.synchronize(tensor.device)  # It may have been filled on another stream.
+    # Another stream may still be filling it, on the device or by a copy into pinned memory.
+    if tensor.is_cuda or (torch.cuda.is_initialized() and tensor.is_pinned()):
+        torch.cuda.synchronize(tensor.device if tensor.is_cuda else None)
     tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
     dtype = str(tensor.dtype).removeprefix("torch.")
     try:

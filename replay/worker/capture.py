@@ -8,16 +8,18 @@ import dataclasses
 import enum
 import fnmatch
 import io
+import itertools
 import os
+import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from . import CaseError
+from . import CaseError, filetypes
 from .arrays import as_array, is_image, stack
 
 MAX_DEPTH = 64
@@ -28,53 +30,102 @@ class Capture:
     def __init__(self, folder: Path, ignored: list[str], aliases: dict[str, str]) -> None:
         """`aliases` renames the paths that differ from run to run, wherever a string has one."""
         self.outputs: list[dict[str, Any]] = []
-        self._folder = folder
+        self.selected: list[dict[str, Any]] = []
+        self.step: str | None = None
+        # The libraries that decoded exports, with their versions.
+        self.decoders: dict[str, str] = {}
+        self.folder = folder
+        self.ignores_any = bool(ignored)
+        self._files = itertools.count()
         self._ignored = ignored
         self._aliases = sorted(aliases.items(), key=lambda alias: -len(alias[0]))
         self._names: set[str] = set()
 
     def add(self, name: str, value: Any, parents: tuple[int, ...] = ()) -> None:
-        if value is None or self._is_ignored(name):
+        if value is None or self.is_ignored(name):
             return
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            self.add(f"{name}._fields", " ".join(value._fields))  # Its items go by position.
         if id(value) in parents or len(parents) > MAX_DEPTH:
             raise _refusal(name, f"contains itself, or nests deeper than {MAX_DEPTH}")
         if (text := _as_text(value, nested=bool(parents))) is not None:
+            dtype = "path" if isinstance(value, os.PathLike) or _names_a_file(text) else "str"
             for path, alias in self._aliases:
+                dtype = "path" if text.startswith(path) and " " not in text[len(path) :] else dtype
                 text = text.replace(path, alias)
-            self._write(name, "str", (), [text.encode(errors="surrogatepass")])
+            self.write(name, dtype, (), [text.encode(errors="surrogatepass")])
         elif isinstance(value, bytes | bytearray | memoryview):
-            self._write(name, "bytes", (), [bytes(value)])
+            self.write(name, "bytes", (), [bytes(value)])
         elif array := as_array(value):
-            self._write(name, array.dtype, array.shape, array.chunks())
+            self.write(name, array.dtype, array.shape, array.chunks())
         elif isinstance(value, int):
-            self._write(name, "bigint", (), [hex(value).encode()])
+            self.write(name, "bigint", (), [hex(value).encode()])
         elif stacked := self._stack(name, value):
             shape, parts = stacked
-            self._write(name, parts[0].dtype, shape, (c for part in parts for c in part.chunks()))
+            self.write(name, parts[0].dtype, shape, (c for part in parts for c in part.chunks()))
         else:
             for suffix, member in _members(name, value):
                 self.add(name + suffix, member, (*parents, id(value)))
 
-    def _is_ignored(self, name: str) -> bool:
+    def add_selected(self, name: str, value: Any) -> None:
+        """A value that the case names. If it is the name of a file, that file stands in for it."""
+        if value is None:
+            raise CaseError(f"{name} is None; correct the step's `outputs`")
+        suffix = os.path.splitext(value)[1].lower() if isinstance(value, str | os.PathLike) else ""
+        if suffix not in filetypes.DECODED:
+            self.add(name, value)
+        elif not os.path.isfile(value):
+            raise CaseError(f"{name} names {value}, which is not a file")
+        else:  # Copied at once, since a later step may write it again.
+            copy = shutil.copyfile(value, self.folder / str(next(self._files)))
+            self.selected.append(
+                {"name": name, "suffix": suffix, "file": str(copy), "step": self.step}
+            )
+
+    def rename(self, outputs: list[dict[str, Any]], suffix: str) -> None:
+        for output in outputs:
+            self._names.remove(output["name"])
+            output["name"] += suffix
+            self._claim(output["name"])
+
+    def adopt(self, output: dict[str, Any]) -> None:
+        """Takes in an output whose file is written already."""
+        self._claim(output["name"])
+        self.outputs.append(output)
+
+    def is_ignored(self, name: str) -> bool:
         return any(fnmatch.fnmatchcase(name, pattern) for pattern in self._ignored)
 
     def _stack(self, name: str, value: Any) -> Any:
         if not isinstance(value, list | tuple):
             return None
-        if self._ignored and any(self._is_ignored(f"{name}.{at}") for at in range(len(value))):
+        if self._ignored and any(self.is_ignored(f"{name}.{at}") for at in range(len(value))):
             return None
         return stack(value)
 
-    def _write(self, name: str, dtype: str, shape: tuple[int, ...], chunks: Iterable[Any]) -> None:
+    def write(self, name: str, dtype: str, shape: Sequence[int], chunks: Iterable[Any]) -> None:
+        """`shape` is read last, so a stream may fill it in as it goes."""
+        path = self.folder / str(next(self._files))
+        with path.open("wb") as file:
+            file.writelines(chunks)
         name = name.encode(errors="backslashreplace").decode()
+        if not self.is_ignored(name):
+            place = {"file": str(path), "step": self.step}
+            self.adopt({"name": name, "dtype": dtype, "shape": list(shape), **place})
+
+    def _claim(self, name: str) -> None:
         if name in self._names:
             raise CaseError(f"two outputs are both named {name}; rename one of their keys")
         if len(self._names) == MAX_OUTPUTS:
             raise CaseError(f"there are over {MAX_OUTPUTS} outputs, at {name}; return arrays")
         self._names.add(name)
-        with (self._folder / str(len(self.outputs))).open("wb") as file:
-            file.writelines(chunks)
-        self.outputs.append({"name": name, "dtype": dtype, "shape": list(shape)})
+
+
+def _names_a_file(text: str) -> bool:
+    if len(text) > 4096 or "\n" in text or not any(mark in text[1:] for mark in "./"):
+        return False
+    spaceless = " " not in text and text.lower().endswith(filetypes.NAMES_A_FILE)
+    return spaceless or os.path.isfile(text.replace("\0", ""))
 
 
 def _refusal(name: str, why: str) -> CaseError:
@@ -128,22 +179,41 @@ def _members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
             "model needs a `load` key, even `{}`, and any other can be listed in `ignore_outputs`"
         )
     elif hasattr(value, "__array__"):
-        yield "", np.asarray(value)
+        yield from _array_like(name, value)
     elif isinstance(value, io.BytesIO):
         yield "", value.getvalue()
     else:
         yield from _attributes(name, value)
 
 
+def _array_like(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    library = type(value).__module__.partition(".")[0]
+    if library == "pandas" and hasattr(value, "index"):
+        yield ".index", [str(label) for label in value.index]
+        if hasattr(value, "columns"):
+            yield ".columns", [str(label) for label in value.columns]
+            yield from ((f".values.{key}", column.to_numpy()) for key, column in value.items())
+            return
+    elif hasattr(value, "coords") or hasattr(value, "columns"):
+        raise _refusal(name, f"is a {type(value).__name__}, whose labels cannot be captured")
+    elif library not in ("pandas", "jax", "jaxlib", "tensorflow"):
+        yield from ((f".{key}", getattr(value, key)) for key in _public_names(value))
+    yield "", np.asarray(value)
+
+
 def _attributes(name: str, value: Any) -> list[tuple[str, Any]]:
+    public = _public_names(value)
+    # A container's contents are not among its attributes, which would then stand in for them.
+    if not public or isinstance(value, Iterator | ModuleType | set | frozenset):
+        raise _refusal(name, f"is a {type(value).__name__}, which cannot be captured")
+    return [(f".{attribute}", getattr(value, attribute)) for attribute in public]
+
+
+def _public_names(value: Any) -> list[str]:
     names = set(getattr(value, "__dict__", ()))
     for kind in type(value).__mro__:
         slots = vars(kind).get("__slots__", ())
         names.update([slots] if isinstance(slots, str) else slots)
     if dataclasses.is_dataclass(value):
         names.update(field.name for field in dataclasses.fields(value))
-    public = sorted(n for n in names if not n.startswith("_") and hasattr(value, n))
-    # A container's contents are not among its attributes, which would then stand in for them.
-    if not public or isinstance(value, Iterator | ModuleType | set | frozenset):
-        raise _refusal(name, f"is a {type(value).__name__}, which cannot be captured")
-    return [(f".{attribute}", getattr(value, attribute)) for attribute in public]
+    return sorted(n for n in names if not n.startswith("_") and hasattr(value, n))

@@ -7,6 +7,7 @@ environment, and a later release can record more without voiding references.
 import os
 import platform
 import re
+import resource
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -41,11 +42,24 @@ def loaded_modules(preloaded: set[str]) -> dict[str, str]:
     return found
 
 
-def describe(request: dict[str, Any], modules: dict[str, str], path: list[str]) -> dict[str, Any]:
-    """`path` is where distributions were to be found before the project joined it."""
-    facts = _host_facts(request["threads"])
+def mapped_files() -> set[str]:
+    with suppress(OSError):
+        maps = os.fsdecode(Path("/proc/self/maps").read_bytes())
+        return set(re.findall(r"^(?:\S+ +){5}(/.*)$", maps, re.M))
+    return set()
+
+
+def describe(
+    request: dict[str, Any], modules: dict[str, str], path: list[str], launched: dict[str, str]
+) -> dict[str, Any]:
+    """`path` and `launched` are `sys.path` and the variables from before the case ran."""
+    facts = _host_facts(request["threads"], launched)
+    for name in (*request["threads"], *_VARIABLES):
+        if os.environ.get(name) != launched.get(name):
+            facts[f"set.{name}"] = os.environ.get(name, "unset")
     # A module that is there but half loaded, after a failed import, has no facts to give.
-    if hasattr(torch := sys.modules.get("torch"), "get_float32_matmul_precision"):
+    torch = sys.modules.get("torch")
+    if torch_loaded := hasattr(torch, "get_float32_matmul_precision"):
         facts |= _torch_facts(torch, facts["threads"], request["case"].get("deterministic", False))
     added = [entry for entry in sys.path if not str(entry).startswith(request["source"])]
     outside = {n: file for n, file in modules.items() if not file.startswith(request["source"])}
@@ -64,10 +78,32 @@ def describe(request: dict[str, Any], modules: dict[str, str], path: list[str]) 
         "installed": installed,
         "origins": local_builds,
         "prefixes": [sys.prefix, sys.base_prefix],
+        "sites": [folder for folder in path if any(Path(folder).glob("*.dist-info"))],
+        "peak_memory": _peak_memory(),
+        "runtime": _runtime(torch if torch_loaded else None, facts) | {"packages": installed},
     }
 
 
-def _host_facts(threads: dict[str, str]) -> dict[str, str]:
+def _runtime(torch: Any, facts: dict[str, str]) -> dict[str, Any]:
+    return {
+        "python": platform.python_version(),
+        "torch": torch and str(torch.__version__),
+        "cuda": torch and torch.version.cuda,
+        "cudnn": int(facts["cudnn"]) if facts.get("cudnn", "").isdecimal() else None,
+        "gpu": facts.get("gpu"),
+        "tf32": facts.get("cuda.tf32") == "True",
+        "cudnn_benchmark": bool(torch and torch.backends.cudnn.benchmark),
+        "deterministic": bool(torch and torch.are_deterministic_algorithms_enabled()),
+    }
+
+
+def _peak_memory() -> int:
+    with suppress(OSError, IndexError):  # getrusage's figure starts from the launcher's own.
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) << 10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _host_facts(threads: dict[str, str], launched: dict[str, str]) -> dict[str, str]:
     cpu = _cpu_info()
     flags = (cpu.get("flags") or cpu.get("Features") or "").split()
     model = cpu.get("model name") or " ".join(
@@ -82,15 +118,14 @@ def _host_facts(threads: dict[str, str]) -> dict[str, str]:
     }
     # These libraries never start more threads than there are cores, whatever was asked.
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    for name, asked in threads.items():
-        value = os.environ.get(name, asked)
+    for name, value in threads.items():
         if name != "OMP_NUM_THREADS" and value.isdecimal():
             value = str(min(int(value), cores))
         if value != facts["threads"]:
             facts[name] = value
-    if os.environ.get("PYTHONHASHSEED") != "0":
-        facts["PYTHONHASHSEED"] = os.environ.get("PYTHONHASHSEED", "random")
-    return facts | {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
+    if launched["PYTHONHASHSEED"] != "0":
+        facts["PYTHONHASHSEED"] = launched["PYTHONHASHSEED"] or "random"
+    return facts | {name: launched[name] for name in _VARIABLES if launched.get(name)}
 
 
 def _torch_facts(torch: Any, threads: str, deterministic: bool) -> dict[str, str]:
@@ -124,7 +159,9 @@ def _torch_facts(torch: Any, threads: str, deterministic: bool) -> dict[str, str
             "cuda.fp16_reduction": (lambda: matmul.allow_fp16_reduced_precision_reduction, True),
             "cuda.bf16_reduction": (lambda: matmul.allow_bf16_reduced_precision_reduction, True),
         }
-        facts = {name: os.environ[name] for name in _GPU_VARIABLES if os.environ.get(name)}
+        facts = {
+            f"cuda.{name}": os.environ[name] for name in _GPU_VARIABLES if os.environ.get(name)
+        }
     for name, (read, usual) in settings.items():
         try:
             value = str(read())
@@ -173,9 +210,7 @@ def _distributions(
     path: list[str], modules: dict[str, str]
 ) -> Iterator[tuple[str, str, bool, str | None]]:
     """Each one's name and version, whether it was loaded, and its direct_url.json."""
-    files = set(modules.values())
-    with suppress(OSError):  # CUDA's wheels hold only shared libraries.
-        files.update(re.findall(r" (/\S+\.so\S*)$", Path("/proc/self/maps").read_text(), re.M))
+    files = {*modules.values(), *mapped_files()}  # CUDA's wheels hold only shared libraries.
     tops = {name.partition(".")[0].lower() for name in modules}
     for folder in path:
         prefixes = {os.path.abspath(folder) + "/", os.path.realpath(folder) + "/"}

@@ -17,33 +17,46 @@ def main(preloaded: set[str]) -> None:
     """`preloaded` has the modules that the interpreter's start-up brought in."""
     request = json.loads(sys.stdin.buffer.read())
     _die_with(request["launcher"])
-    pid, search_path, opened = os.getpid(), list(sys.path), _record_opens()
-    report: dict[str, Any] = {}
-    try:
-        # Imported before the project is on the path, so that it cannot shadow what they need.
-        from .capture import Capture
-        from .target import execute
-
-        sys.path[:0] = request["roots"]
-        inherited = filter(None, [os.environ.get("PYTHONPATH")])
-        os.environ["PYTHONPATH"] = os.pathsep.join([*request["roots"], *inherited])
-        case = request["case"]
-        capture = Capture(Path(request["raw"]), case.get("ignore_outputs", []), request["aliases"])
-        report["exports"] = execute(case, capture, Path(request["output_dir"]))
-        report["outputs"] = capture.outputs
-    except BaseException as error:
-        report = {"error": _describe(error, request["source"])}
-        traceback.print_exc()
+    pid, search_path, launched = os.getpid(), list(sys.path), dict(os.environ)
+    read, written = _record_opens()
+    report = _run(request)
     # A process that the case forked may find its way back here.
     if os.getpid() == pid:
-        report["opened"] = sorted(opened)
+        report["opened"] = sorted({*read, *environment.mapped_files()} - written)
         report["modules"] = environment.loaded_modules(preloaded)
-        report |= environment.describe(request, report["modules"], search_path)
+        report |= environment.describe(request, report["modules"], search_path, launched)
         Path(request["report"]).write_text(json.dumps(report))
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()
     os._exit(0)  # A thread that the case left running would hold up an ordinary exit.
+
+
+def _run(request: dict[str, Any]) -> dict[str, Any]:
+    capture = execution = None
+    try:
+        # Imported before the project is on the path, so that it cannot shadow what they need.
+        from .capture import Capture
+        from .target import Execution
+
+        sys.path[:0] = request["roots"]
+        inherited = filter(None, [os.environ.get("PYTHONPATH")])
+        os.environ["PYTHONPATH"] = os.pathsep.join([*request["roots"], *inherited])
+        ignored = request["case"].get("ignore_outputs", [])
+        capture = Capture(Path(request["raw"]), ignored, request["aliases"])
+        execution = Execution(request, capture)
+        execution.run()
+        report: dict[str, Any] = {"outputs": capture.outputs, "selected": capture.selected}
+        report |= {"saved": execution.saved, "written": execution.written}
+    except BaseException as error:
+        traceback.print_exc()
+        step = capture.step if capture else None
+        place = f"in the step {step}, " if step and len(request["steps"]) > 1 else ""
+        report = {"error": place + _describe(error, request["source"]), "failed_step": step}
+    if execution is not None:
+        report["events"] = execution.events
+        report["trace"] = execution.tracer.events if execution.tracer else None
+    return report
 
 
 def _die_with(launcher: int) -> None:
@@ -54,16 +67,22 @@ def _die_with(launcher: int) -> None:
             os.kill(launcher, 0)  # Raises if it died before that call.
 
 
-def _record_opens() -> set[str]:
-    opened: set[str] = set()
+def _record_opens() -> tuple[set[str], set[str]]:
+    """The files that Python opens from now on: those that it reads, and those that it makes."""
+    read: set[str] = set()
+    written: set[str] = set()
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(args[0], int) and not args[2] & os.O_WRONLY:
+        if event == "open" and not isinstance(args[0], int):
             with suppress(Exception):
-                opened.add(os.path.abspath(os.fsdecode(args[0])))
+                path = os.path.abspath(os.fsdecode(args[0]))
+                if args[2] & (os.O_TRUNC | os.O_EXCL) and path not in read:
+                    written.add(path)
+                elif not args[2] & os.O_WRONLY:
+                    read.add(path)
 
     sys.addaudithook(hook)
-    return opened
+    return read, written
 
 
 def _describe(error: BaseException, source: str) -> str:

@@ -1,5 +1,6 @@
 """Seeds the global generators, without making a case that never uses torch import it."""
 
+import json
 import random
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,20 @@ class Seeder:
         np.random.seed(self._seed)
         if "torch" in sys.modules:
             self._seed_torch(sys.modules["torch"])
+
+    def states(self) -> dict[str, Any]:
+        """The state of each global generator, as values that can be captured."""
+        _, words, gauss = random.getstate()
+        numpy: Any = np.random.get_state(legacy=False)
+        found = {
+            "python": np.array(words, "uint32").tobytes() + repr(gauss).encode(),
+            "numpy": json.dumps(numpy, default=np.ndarray.tolist).encode(),
+        }
+        if torch := sys.modules.get("torch"):
+            found["torch"] = torch.get_rng_state()
+            if torch.cuda.is_initialized():
+                found["cuda"] = torch.cuda.get_rng_state_all()
+        return found
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

@@ -1,25 +1,124 @@
-"""Builds a case's target and calls it."""
+"""Builds a case's target and sends it each step."""
 
 import importlib
 import os
+import pickle
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from . import CaseError
 from .capture import Capture
 from .seeding import Seeder
+from .tracing import Tracer
 
 
-def execute(case: dict[str, Any], capture: Capture, output_dir: Path) -> list[str]:
-    """Returns the files that `save` wrote."""
-    seeder = Seeder(case.get("seed", 42), case.get("deterministic", False))
-    seeder.seed()
-    model = _build(case["target"], case.get("load"))
-    if case.get("reseed"):
-        seeder.seed()
-    result = _member(model, case.get("method", "__call__"), "`method`")(**case.get("call", {}))
-    capture.add("result", result)
-    return _save(result, output_dir / "export") if case.get("save") else []
+class Execution:
+    """Its attributes say how far it got, even if it raises."""
+
+    def __init__(self, request: dict[str, Any], capture: Capture) -> None:
+        self.saved: list[str] = []
+        self.events: list[dict[str, str]] = []
+        # The step that last wrote each file of the run's folder.
+        self.written: dict[str, str] = {}
+        self.tracer: Tracer | None = None
+        self._request, self._case, self._capture = request, request["case"], capture
+        self._refusals: list[CaseError] = []
+        self._stamps: dict[str, tuple[int, int]] = {}
+        self._seeder = Seeder(self._case.get("seed", 42), self._case.get("deterministic", False))
+
+    def run(self) -> None:
+        case, capture, steps = self._case, self._capture, self._request["steps"]
+        self._seeder.seed()
+        if case.get("requires_gpu"):
+            _require_gpu()
+        model = _build(case["target"], case.get("load"))
+        if case.get("reseed"):
+            self._seeder.seed()
+        passes = self._hook_modules(model)
+        self.tracer = Tracer(model) if case.get("trace") else None
+        resume, state = case.get("resume"), Path(self._request["state"])
+        if self._request["resuming"]:
+            # The state passes between two workers of one commit. The launcher never loads it.
+            _member(model, resume["restore"], "`resume`")(pickle.loads(state.read_bytes()))
+            steps = steps[[step["name"] for step in steps].index(resume["after"]) + 1 :]
+        result = None
+        for step in steps:
+            capture.step = step["name"]
+            returned = self._send(model, step)
+            result = returned if case.get("save") and step["name"] == "result" else result
+            del returned
+            if case.get("capture_rng"):
+                capture.add(f"rng.{step['name']}", self._seeder.states())
+            if resume and step["name"] == resume["after"]:
+                state.write_bytes(pickle.dumps(_member(model, resume["save"], "`resume`")()))
+            self._note_files(step["name"])
+        if case.get("save"):
+            capture.step = "result"
+            self.saved = _save(result, Path(self._request["output_dir"], "export"))
+            self._note_files("result")
+        capture.step = None
+        idle = [path for path, count in passes.items() if not count]
+        if idle and not self._request["resuming"]:
+            raise CaseError(f"the captured module {idle[0]} never ran; correct `capture_modules`")
+        if self._refusals:
+            raise self._refusals[0]
+
+    def _send(self, model: Any, step: dict[str, Any]) -> Any:
+        name, expected = step["name"], step.get("expect_error")
+        method = _member(model, step.get("method", "__call__"), "`method`")
+        try:
+            result = method(**step.get("call", {}))
+        except Exception as error:
+            kind = f"{type(error).__module__}.{type(error).__qualname__}"
+            if expected is None or isinstance(error, CaseError):
+                raise
+            if kind != expected["type"] or not re.search(expected["match"], str(error)):
+                wanted = f"{expected['type']} matching {expected['match']!r}"
+                raise CaseError(f"it raised {kind}: {error}, not {wanted}") from error
+            self.events.append({"name": name, "status": "expected_error", "type": kind})
+            return None
+        if expected is not None:
+            self.events.append({"name": name, "status": "no_error", "type": expected["type"]})
+            return None
+        if "outputs" not in step:
+            self._capture.add(name, result)
+        for path in step.get("outputs", ()):
+            self._capture.add_selected(f"{name}.{path}", _select(result, path))
+        self.events.append({"name": name, "status": "passed"})
+        return result
+
+    def _hook_modules(self, model: Any) -> dict[str, int]:
+        """Returns each module's count of forward passes, which the hooks keep up."""
+        passes = dict.fromkeys(self._case.get("capture_modules", ()), 0)
+        latest: dict[str, list[dict[str, Any]]] = {}
+        for path in passes:
+
+            def hook(module: Any, inputs: Any, output: Any, path: str = path) -> None:
+                self._capture.rename(latest.get(path, []), f"@{passes[path] - 1}")
+                first = len(self._capture.outputs)
+                try:
+                    self._capture.add(f"forward.{path}", output)
+                except CaseError as error:  # Raised here, the model could catch it.
+                    self._refusals.append(error)
+                latest[path] = self._capture.outputs[first:]
+                passes[path] += 1
+
+            _member(model, f"{path}.register_forward_hook", "`capture_modules`")(hook)
+        return passes
+
+    def _note_files(self, step: str) -> None:
+        for folder, _, names in os.walk(self._request["output_dir"]):
+            for path in (os.path.join(folder, name) for name in names):
+                info = os.lstat(path)
+                if self._stamps.get(path) != (info.st_size, info.st_mtime_ns):
+                    self._stamps[path], self.written[path] = (info.st_size, info.st_mtime_ns), step
+
+
+def _require_gpu() -> None:
+    if not importlib.import_module("torch").cuda.is_available():
+        raise CaseError("it has `requires_gpu`, and torch finds no GPU here")
 
 
 def _build(target: str, load: dict[str, Any] | None) -> Any:
@@ -32,11 +131,21 @@ def _build(target: str, load: dict[str, Any] | None) -> Any:
 
 def _member(owner: Any, dotted: str, key: str) -> Any:
     for name in dotted.split("."):
-        if not hasattr(owner, name):
+        try:
+            owner = getattr(owner, name)
+        except AttributeError as error:
             label = getattr(owner, "__name__", type(owner).__name__)
-            raise CaseError(f"{label} has no `{name}`; correct the case's {key}")
-        owner = getattr(owner, name)
+            raise CaseError(f"{label} has no `{name}`; correct the case's {key}") from error
     return owner
+
+
+def _select(value: Any, dotted: str) -> Any:
+    for name in dotted.split("."):
+        keyed = isinstance(value, Mapping)
+        if keyed and name not in value:
+            raise CaseError(f"the result has no `{dotted}`; it has {list(value)[:20]}")
+        value = value[name] if keyed else _member(value, name, "outputs")
+    return value
 
 
 def _save(result: Any, folder: Path) -> list[str]:

@@ -106,7 +106,51 @@ def test_a_refactor_verifies_and_a_changed_epsilon_does_not(program, model, tmp_
         == [{"case_id": "real", "status": "passed"}] * 4
     )
     assert len(wfledger("sql", "from run_files where name = 'weights/model.safetensors'")) == 4
+    infinite = wfledger("sql", "select distinct name from run_outputs where nonfinite > 0")
+    assert [row["name"] for row in infinite] == keys.get("allow_nonfinite", [])
+    assert wfledger("sql", "from run_undeclared") == []
     wfledger("fsck --deep")
+
+
+def hub_case(repo, model, source, **keys):
+    repo.run(
+        source,
+        target="model:Encoder",
+        assets={"weights": f"hf://{model}@main?include=*.json,*.txt,model.safetensors"},
+        load={"path": "${ASSET:weights}"},
+        **keys,
+    )
+    repo.approve()
+    repo.branch("change")
+
+
+def test_trace_names_the_module_and_bisect_the_commit_among_sixteen(repo):
+    hub_case(repo, "facebook/dinov2-small", DINOV2)
+    commits = []
+    for number in range(16):
+        source = repo.read("model.py") + f"# {number}\n"
+        if number == 10:
+            slip = "self.net.encoder.layer[7].norm2.eps = 1e-5\n        return self\n"
+            source = source.replace("return self\n", slip)
+        commits.append(repo.commit({"model.py": source}))
+    assert repo.replay().status == "failed"
+    found = repo.json("explain", "case", "--trace", code=1)
+    assert found["first_divergent_module"] == "net.encoder.layer.7.norm2"
+    found = repo.json("bisect", "case", "--good", "main")
+    assert (found["first_bad_commit"], len(found["tested"])) == (commits[10], 6)
+
+
+def test_another_attention_moves_logits_but_no_token_and_is_blamed_itself(repo):
+    source = DISTILGPT2.replace("do_sample=True, top_k=20", "do_sample=False")
+    hub_case(repo, "distilbert/distilgpt2", source, trace=True)
+    repo.edit("model.py", "layer_norm_epsilon=1e-5", 'attn_implementation="eager"')
+    assert repo.gate().failed == {"outputs-equal"}
+    found = repo.json("explain", "case", code=1)
+    status = {name: output["status"] for name, output in found["outputs"].items()}
+    assert (status["result.text"], status["result.forward.logits"]) == ("equal", "different")
+    assert status["result.prompt.input_ids"] == "equal"
+    # Only a digest of its inputs shows that the projection after it is not at fault.
+    assert found["first_divergent_module"] == "net.transformer.h.0.attn"
 
 
 def test_the_pretrained_demo(repo, tmp_path):

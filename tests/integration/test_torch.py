@@ -60,3 +60,76 @@ def test_a_case_that_never_uses_torch_never_loads_it(repo):
     assert (
         repo.run("import sys\ndef run():\n    return str('torch' in sys.modules)").text() == "False"
     )
+
+
+def test_the_thread_count_that_is_recorded_is_the_effective_one(repo, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("MKL_NUM_THREADS", "1")
+    ran = repo.run("import torch\ndef run():\n    return str(torch.get_num_threads())")
+    assert repo.sql(
+        "select coalesce(facts ->> 'torch.threads', facts ->> 'threads') from environments"
+    ) == [(ran.text(),)]
+
+
+def test_a_case_that_requires_a_gpu_fails_without_one(repo, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "finds no GPU" in repo.run("def run():\n    return 1", requires_gpu=True).error
+
+
+def test_a_cache_is_captured_before_the_next_call_mutates_it(repo):
+    source = """
+        import torch, transformers
+        class Chat:
+            def __init__(self):
+                config = transformers.GPT2Config(n_layer=1, n_head=2, n_embd=8, vocab_size=9)
+                self.net, self.cache = transformers.GPT2LMHeadModel(config).eval(), None
+            def __call__(self):
+                output = self.net(torch.tensor([[1, 2]]), past_key_values=self.cache)
+                self.cache = output.past_key_values
+                return output
+        """
+    steps = [{"name": "a"}, {"name": "b"}]
+    ran = repo.run(source, target="model:Chat", sequence=steps, capture_modules=["net.lm_head"])
+    keys = [ran.outputs[f"{step}.past_key_values.layers.0.keys"][1] for step in "ab"]
+    assert keys == [[1, 2, 2, 4], [1, 2, 4, 4]]
+    assert ran.digests["forward.net.lm_head@0"] == ran.digests["a.logits"]
+    assert ran.digests["forward.net.lm_head"] == ran.digests["b.logits"]
+
+
+ENCODER = """
+    import torch
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.TransformerEncoderLayer(64, 4, batch_first=True)
+            self.head = torch.nn.Linear(64, 2)
+            self.eval()
+        @torch.no_grad()
+        def forward(self):
+            return self.head(self.layer(torch.rand(2, 32, 64)))
+    """
+
+
+def test_tracing_leaves_the_fast_path_on(repo):
+    plain = repo.run(ENCODER, target="model:Net")
+    assert repo.run(ENCODER, target="model:Net", trace=True).digests == plain.digests
+    repo.approve()
+    repo.edit(
+        "model.py", "self.eval()", "self.eval(); self.layer.norm2.eps = self.layer.norm1.eps = 0.1"
+    )
+    repo.replay("case")
+    # On the fast path the layer calls none of its parts. Off it, the blame would go to one of them.
+    assert repo.json("explain", "case", code=1)["first_divergent_module"] == "layer"
+
+
+def test_a_trace_that_disturbs_the_outputs_names_no_module(repo):
+    nosy = ENCODER.replace("self.layer(", "len(type(self).__call__.__name__) * self.layer(")
+    repo.run(nosy, target="model:Net")
+    repo.approve()
+    repo.edit("model.py", "Linear(64, 2)", "Linear(64, 2, bias=False)")
+    repo.replay("case")
+    found = repo.json("explain", "case", "--trace", code=1)
+    assert (found["first_divergent_module"], "tracing disturbs it" in found["notes"][0]) == (
+        None,
+        True,
+    )

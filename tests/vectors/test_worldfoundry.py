@@ -1,6 +1,11 @@
 import json
+import shutil
 
+import numpy as np
+
+from support import Repo, edit_json
 from wfledger.schemas.declarations import parse_declarations
+from wfledger.schemas.matrix import parse_matrix, parse_recipe
 from wfledger.verifier import Plan
 
 
@@ -17,3 +22,79 @@ def test_its_declarations_load(data):
 def test_a_plan_has_every_key_of_its_plans(data):
     theirs = json.loads((data / "worldfoundry/sample/plan_example.json").read_text())
     assert theirs.keys() <= set(Plan.__struct_fields__)
+
+
+def test_all_its_cases_load_and_survive_as_recipes(data):
+    cases = parse_matrix(
+        (data / "worldfoundry/regression/cases_first31.json").read_bytes(), "cases"
+    )
+    assert len(cases) == 31
+    for name, case in cases.items():
+        assert parse_recipe(name, case.recipe).recipe == case.recipe
+
+
+def audit(folder, sample, candidate):
+    flags = ("--matrix", sample / "cases.json", "--source-root", sample / "src")
+    return folder.json(
+        "audit", *flags, "--reference", sample / "reference", "--candidate", candidate
+    )
+
+
+def test_its_run_directories_are_read_where_they_lie(data, tmp_path):
+    sample, folder = data / "worldfoundry/sample", Repo(tmp_path)
+    ours, theirs = (
+        audit(folder, sample, sample / "candidate"),
+        json.loads((sample / "audit.json").read_text()),
+    )
+    for name, report in theirs["cases"].items():
+        pair = (
+            "--reference",
+            sample / "reference" / name,
+            "--candidate",
+            sample / "candidate" / name,
+        )
+        assert folder.json("compare", *pair) == ours["cases"][name]
+        for key, output in report["outputs"].items():
+            assert output.items() <= ours["cases"][name]["outputs"][key].items()
+
+
+def test_a_changed_export_in_one_of_its_directories(data, tmp_path):
+    sample = data / "worldfoundry/sample"
+    copy = shutil.copytree(
+        sample / "candidate/toy-call", tmp_path / "c", copy_function=shutil.copyfile
+    )
+    (copy / "export/notes.txt").write_text("bye")
+    edit_json(copy / "export/camera.json", lambda camera: camera.update(focal=501.0))
+    report = Repo(tmp_path).json(
+        "compare", "--reference", sample / "reference/toy-call", "--candidate", copy, code=1
+    )
+    failed = [name for name, output in report["outputs"].items() if not output["passed"]]
+    assert failed == ["export.export/camera.json.focal", "export.export/notes.txt"]
+
+
+def test_its_sample_cases_run(data, tmp_path, monkeypatch):
+    sample, folder = data / "worldfoundry/sample", Repo(tmp_path)
+    monkeypatch.setenv("TOY_ASSETS", str(sample / "assets"))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    for name in ("toy-call", "toy-seq"):
+        flags = (
+            "--case",
+            sample / "cases.json",
+            "--case-id",
+            name,
+            "--source-root",
+            sample / "src",
+        )
+        ours = folder.json("run", *flags, "--output-dir", f"runs/{name}")
+        theirs = json.loads((sample / "reference" / name / "manifest.json").read_text())
+        assert theirs.keys() <= json.loads(folder.read(f"runs/{name}/manifest.json")).keys()
+        for key in ("case", "assets", "source_hashes"):
+            assert ours[key] == theirs[key]
+        assert ours["sequence_events"] == theirs.get("sequence_events", [])
+        with (
+            np.load(tmp_path / "runs" / name / "arrays.npz") as got,
+            np.load(sample / "reference" / name / "arrays.npz") as want,
+        ):
+            # Floats may differ in their last bits from one CPU to another.
+            for key in want.keys() - {"result.half"}:
+                np.testing.assert_allclose(got[key].astype("f8"), want[key], rtol=1e-5, atol=1e-6)

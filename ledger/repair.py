@@ -1,0 +1,52 @@
+"""Rewrites the journal and the database from the signed log."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from . import database
+from .checkpoint import SignedCheckpoint, parse_checkpoint
+from .copies import SignedLog, Survey, capture, empty_log, reconcile, survey, valid_heads
+from .files import write_atomically
+from .journal import CHECKPOINTS, ENTRIES
+from .store import Ledger
+
+
+def rebuild(ledger: Ledger, is_signed: Callable[[SignedCheckpoint], bool]) -> None:
+    """Does nothing unless every entry that was ever signed can be recovered."""
+    if ledger.folder.is_file():
+        return
+    journal = ledger.journal
+    journal.folder.mkdir(exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="wfledger-") as scratch,
+        ledger.database_locked(),
+        journal.locked(),
+    ):
+        found = survey(Path(scratch), capture(ledger, Path(scratch)))
+        heads = valid_heads(found, is_signed)
+        log = reconcile(found, heads) or empty_log(ledger, found)
+        if log is None or log.heads != heads or None in log.bodies or _would_forget(found, log):
+            return
+        for name, data in log.journal_files().items():
+            if found.files.get(name) != data:
+                if name in (ENTRIES, CHECKPOINTS) and name in found.files:
+                    journal.set_aside(name, found.files[name])
+                write_atomically(journal.folder / name, data)
+        ledger.index.path.unlink(missing_ok=True)
+        if ledger.database.exists():
+            # Raises BusyError rather than replace the file under an open shell.
+            with (
+                suppress(database.UnreadableError),
+                database.connect(ledger.database, read_only=False),
+            ):
+                pass
+        database.build(ledger.database, Ledger(ledger.folder).journal)
+
+
+def _would_forget(found: Survey, log: SignedLog) -> bool:
+    """Whether entries past the last valid checkpoint were acknowledged under a damaged one."""
+    claims = (parse_checkpoint(s.note) for s in (*found.journal.heads, *found.database.heads))
+    claimed = any(claim and claim.size > log.head.size for claim in claims)
+    return claimed and len(found.journal.bodies) > log.head.size

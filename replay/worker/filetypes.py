@@ -1,0 +1,10 @@
+"""The kinds of file whose content is decoded, by suffix. Any other is compared by its bytes."""
+
+VIDEO = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
+AUDIO = (".wav", ".flac", ".ogg", ".opus", ".m4a")
+IMAGE = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif")
+ARRAYS = (".npy", ".npz")
+DECODED = (*VIDEO, *AUDIO, *IMAGE, *ARRAYS, ".safetensors", ".ply", ".json", ".splat")
+
+# A string that ends so is a file's name, whether or not the file exists.
+NAMES_A_FILE = (*DECODED, ".glb", ".gltf", ".obj", ".exr", ".tif", ".tiff", ".mp3", ".pt", ".pb")

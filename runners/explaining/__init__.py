@@ -1,0 +1,1 @@
+"""Why a run is not its reference: what changed, where it began, and what it looks like."""

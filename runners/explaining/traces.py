@@ -1,0 +1,43 @@
+"""Finds where two traces part."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...schemas.details import Event
+
+
+class Divergence(NamedTuple):
+    """`module` is None if it happened in no module's forward pass."""
+
+    module: str | None
+    how: str
+
+
+def first_divergence(want: Sequence[Event], got: Sequence[Event]) -> Divergence | None:
+    """Inputs count too, or the module after a changed function would get the blame."""
+    known = {digest for event in want for digest in event.digests}
+    aligned, running = True, list[str]()
+    for position, event in enumerate(got):
+        twin = want[position] if position < len(want) else None
+        aligned = (
+            aligned
+            and twin is not None
+            and (twin.kind, len(twin.digests)) == (event.kind, len(event.digests))
+        )
+        same_place = aligned and twin is not None and twin.module == event.module
+        # Once a refactor has renamed or regrouped modules, look for a tensor that is new.
+        if (
+            twin.digests != event.digests
+            if twin and same_place
+            else not known.issuperset(event.digests)
+        ):
+            if event.kind == "leave":
+                return Divergence(event.module, "its inputs agree, and its output differs")
+            if running:
+                return Divergence(running[-1], f"its own code gave {event.module} other inputs")
+            return Divergence(None, f"code outside any module gave {event.module} other inputs")
+        if event.kind == "enter":
+            running.append(event.module)
+        elif event.module in running:  # One that raised was never left.
+            del running[len(running) - 1 - running[::-1].index(event.module) :]
+    return None

@@ -1,0 +1,54 @@
+"""Runs for looking into things. They are neither logged nor signed, so they are never evidence."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..ledger.git import Commit
+from ..ledger.hashing import Hasher
+from ..ledger.objects import ObjectStore
+from ..ledger.snapshot import Snapshot
+from ..replay.launcher import Launcher
+from ..replay.outcome import Outcome
+from ..replay.process import find_python, new_run_id
+from ..schemas.case import Case
+from ..schemas.config import Config
+from ..verifier.project import load_base
+from .recorder import RunOptions
+
+
+class Prober:
+    def __init__(self, options: RunOptions, scratch: Path) -> None:
+        self.objects = ObjectStore(scratch / "objects")
+        self.objects.folder.mkdir()
+        self._options, self._scratch = options, scratch
+        self._python, self._hasher = find_python(options.python), Hasher(cache=options.cache)
+        self._launcher: Launcher | None = None
+
+    def run(self, commit: Commit, case: Case, label: str) -> Outcome:
+        with self._options.progress.working(label):
+            if self._launcher is None or self._launcher.snapshot.commit.id != commit.id:
+                shutil.rmtree(self._scratch / "private", ignore_errors=True)
+                (self._scratch / "private").mkdir()
+                self._launcher = Launcher(
+                    Snapshot(commit, self._scratch / "private" / "source"),
+                    (load_base(commit).config or Config()).source_roots,
+                    self.objects,
+                    self._hasher,
+                    self._python,
+                    self._options.timeout,
+                )
+            return self._launcher.run(new_run_id(), case)
+
+    def forget(self) -> None:
+        """Frees the disk that earlier runs' outputs take."""
+        shutil.rmtree(self.objects.folder)
+        self.objects.folder.mkdir()
+
+
+@contextmanager
+def probing(options: RunOptions) -> Iterator[Prober]:
+    with tempfile.TemporaryDirectory(prefix="wfledger-", ignore_cleanup_errors=True) as scratch:
+        yield Prober(options, Path(scratch).resolve())

@@ -1,0 +1,143 @@
+"""`wfledger reproduce`: a second party runs what an evidence file claims."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from ..attest.dsse import UntrustedError, read_statement
+from ..attest.keys import SigningKey, create_key, key_path, load_key
+from ..attest.policy import has_role
+from ..ledger.files import prepare_output, write_atomically
+from ..ledger.git import Git
+from ..ledger.store import Ledger
+from ..schemas.case import Case
+from ..schemas.decoding import read_file
+from ..schemas.errors import InputError, some
+from ..schemas.evidence import parse_evidence
+from ..schemas.manifest import Manifest
+from ..schemas.records import Result, pretty
+from ..schemas.statements import Replay
+from ..verifier.admission import admit
+from ..verifier.dependencies import Dependencies
+from ..verifier.differences import environment_changes, file_changes
+from ..verifier.equality import Equality
+from ..verifier.evidence import Run
+from ..verifier.project import ambient_policy, load_head
+from .history import claim_runs
+from .recorder import RunOptions, recording
+from .replaying import attest
+
+
+class Reproduced(Result, kw_only=True, frozen=True):
+    """`result` is reproduced, within_tolerance, different, failed, or a mismatch of inputs."""
+
+    result: str
+    problems: list[str]
+    environment_changes: list[str]
+    claimed_run: str
+    run: str
+
+
+class Reproduction(Result, kw_only=True, frozen=True):
+    """`rejected` means that the evidence was not believed, and nothing was run."""
+
+    status: Literal["reproduced", "not_reproduced", "rejected"]
+    commit: str | None = None
+    problems: list[str]
+    cases: dict[str, Reproduced]
+    evidence: str | None = None
+    warnings: list[str]
+
+
+def reproduce(
+    path: Path,
+    options: RunOptions,
+    *,
+    out: Path | None = None,
+    policy: str | Path | None = None,
+    repo: str | Path = ".",
+    key: str | Path | None = None,
+    ledger: str | Path | None = None,
+) -> Reproduction:
+    git, evidence = Git(repo), parse_evidence(read_file(path), str(path))
+    trusted = ambient_policy(git, policy)[0]
+    try:
+        # Nothing of this commit runs until `admit` has authenticated the statement that names it.
+        commit = git.commit(
+            read_statement(evidence.envelope, Replay).predicate.commit, "its commit"
+        )
+    except UntrustedError as error:
+        return Reproduction(status="rejected", problems=[f"{path}: {error}"], cases={}, warnings=[])
+    head = Dependencies(load_head(commit, any_lock=True))
+    admitted = admit({str(path): evidence}, head, trusted)
+    if admitted.problems:
+        problems = [str(problem) for problem in admitted.problems]
+        return Reproduction(status="rejected", problems=problems, cases={}, warnings=[])
+    claims = {r.claim.case: r for runs in admitted.runs.values() for r in runs if r.manifest}
+    if not claims:
+        raise InputError(f"{path} claims no outputs", hint="ask for evidence with a run in it")
+    if out is not None:
+        if out.resolve() == path.resolve():
+            raise InputError(f"--out would overwrite {path}", hint="name another file")
+        prepare_output(out)
+    signer, cases, runs = _own_key(key, options), {}, []
+    with recording(head, Ledger.locate(ledger, git.root), signer, options) as recorder:
+        for number, (case_id, claimed) in enumerate(claims.items(), 1):
+            ended = recorder.run(case_id, f"[{number}/{len(claims)}] {case_id}")
+            runs += claim_runs(recorder.ledger, head, [ended])
+            cases[case_id] = _compare(
+                head.project.cases[case_id], claimed, runs[-1], recorder.ledger
+            )
+        own = attest(recorder, runs)
+        if out is not None:
+            write_atomically(out, pretty(own))
+    if any(signer.public.text in run.producers for run in claims.values()):
+        recorder.warnings.append("this key signed the evidence too, so this is no second party")
+    elif out is not None and not has_role(trusted, signer.public, "producer"):
+        recorder.warnings.append("`verify` takes this evidence once this key is a trusted producer")
+    return Reproduction(
+        status="not_reproduced" if any(case.problems for case in cases.values()) else "reproduced",
+        commit=commit.id,
+        problems=[],
+        cases=cases,
+        evidence=None if out is None else str(out),
+        warnings=list(dict.fromkeys(recorder.warnings)),
+    )
+
+
+def _own_key(given: str | Path | None, options: RunOptions) -> SigningKey:
+    """A newcomer has no key, and every attempt is signed into a log."""
+    if not given and not os.environ.get("WFLEDGER_KEY") and not key_path(None).exists():
+        options.progress.say(f"created the key {key_path(None)}")
+        return create_key(key_path(None))
+    return load_key(given)
+
+
+def _compare(case: Case, claimed: Run, own: Run, ledger: Ledger) -> Reproduced:
+    want, got = claimed.manifest, own.manifest
+    assert want is not None
+    moved = environment_changes(want.environment, got.environment) if got else []
+    result, problems = _outcome(case, want, own, moved, ledger)
+    return Reproduced(
+        result=result,
+        problems=problems,
+        environment_changes=moved,
+        claimed_run=claimed.claim.run,
+        run=own.claim.run,
+    )
+
+
+def _outcome(
+    case: Case, want: Manifest, own: Run, moved: list[str], ledger: Ledger
+) -> tuple[str, list[str]]:
+    got = own.manifest
+    if got is None or own.claim.status != "passed":
+        return "failed", [own.claim.error or "it failed"]
+    if got.recipe != want.recipe:
+        return "recipe_mismatch", ["the evidence's recipe is not the commit's"]
+    if changes := file_changes(want.assets, got.assets):
+        return "assets_mismatch", [f"the assets here are not the evidence's: {some(changes)}"]
+    if changes := Equality(case.tolerances, ledger.objects).changes(want.outputs, got.outputs):
+        # Equal bits from another environment are a reproduction. Unequal ones refute nothing.
+        return "environment_mismatch" if moved else "different", [some(changes)]
+    return "within_tolerance" if case.tolerances else "reproduced", []

@@ -1,0 +1,84 @@
+"""Signs that a run went wrong, which take no reference to see."""
+
+import hashlib
+from collections.abc import Sequence
+
+from ..ledger.arrays import Stored
+from ..ledger.objects import ObjectStore
+from ..replay.outcome import Outcome
+from ..schemas.case import Case
+from ..schemas.dtypes import TEXT_DTYPES, is_float
+from ..schemas.manifest import Output
+from ..schemas.paths import names_output
+
+
+def symptoms(
+    case: Case, outcome: Outcome, outputs: Sequence[Output], objects: ObjectStore, limit: float
+) -> dict[str, str]:
+    arrays = {
+        o: Stored.at(objects.path(o.sha256), o.dtype, o.shape)
+        for o in outputs
+        if o.dtype not in TEXT_DTYPES
+    }
+    found = {
+        "failed": outcome.error,
+        "runaway": _runaway(case, arrays, limit),
+        "frozen": _frozen_steps(case, outputs, outcome.details.steps) or _frozen_arrays(arrays),
+    }
+    return {flag: text for flag, text in found.items() if text}
+
+
+def _runaway(case: Case, arrays: dict[Output, Stored], limit: float) -> str | None:
+    import numpy as np
+
+    for output, array in arrays.items():
+        if names_output(output.name, case.allow_nonfinite) or not is_float(output.dtype):
+            continue
+        if output.nonfinite:
+            return f"{output.name} is not finite"
+        if (peak := max((float(np.abs(v).max()) for v in array.numbers()), default=0)) > limit:
+            return f"{output.name} reaches {peak:.3g}"
+    return None
+
+
+def _frozen_steps(case: Case, outputs: Sequence[Output], steps: dict[str, str]) -> str | None:
+    """The last three steps with outputs gave the same, or both did if there are just two."""
+    by_step = {
+        step.name: [o.sha256 for o in outputs if steps.get(o.name) == step.name]
+        for step in case.sequence or ()
+    }
+    last = [name for name, digests in by_step.items() if digests][-3:]
+    meant = {
+        name.partition(".")[0]
+        for c in case.comparisons
+        if c.relation == "equal"
+        for name in (c.left, c.right)
+    }
+    if len(last) > 1 and len({tuple(by_step[name]) for name in last}) == 1 and not meant >= {*last}:
+        return f"the steps {', '.join(last)} gave the same outputs"
+    return None
+
+
+def _frozen_arrays(arrays: dict[Output, Stored]) -> str | None:
+    for output, array in arrays.items():
+        if output.name.rpartition(".")[2] in ("frames", "video") and len(array.shape) >= 3:
+            count = array.shape[0]
+            size = array.elements // max(1, count)
+            digests = {
+                hashlib.sha256(array.slice(at * size, size).tobytes()).digest()
+                for at in range(count)
+            }
+            if count > 1 and len(digests) == 1:
+                return f"all {count} frames of {output.name} are the same"
+    # Sizes and rates are integers, and may well be constant.
+    varied = [
+        a for o, a in arrays.items() if a.elements > 1 and (is_float(o.dtype) or o.dtype == "uint8")
+    ]
+    if varied and all(_is_constant(array) for array in varied):
+        return "every array is one value repeated"
+    return None
+
+
+def _is_constant(array: Stored) -> bool:
+    first = array.slice(0, 1)[0]
+    return all((values == first).all() for values in array.numbers())

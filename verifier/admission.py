@@ -1,0 +1,54 @@
+"""Puts several evidence files through their three checks, and their runs in order."""
+
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from ..attest.dsse import UntrustedError
+from ..schemas.config import Policy
+from ..schemas.evidence import Evidence
+from .dependencies import Dependencies
+from .evidence import Attested, Run, not_logged, open_evidence, source_mismatches
+from .verdict import CheckName, Problem
+
+
+@dataclass
+class Admitted:
+    """Each case's runs, oldest first, and the checks that the files they came in failed."""
+
+    files: list[Attested] = field(default_factory=list)
+    runs: dict[str, list[Run]] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    tainted: dict[str, set[CheckName]] = field(default_factory=dict)
+
+
+def admit(files: dict[str, Evidence], head: Dependencies, policy: Policy) -> Admitted:
+    admitted = Admitted()
+    opened = {}
+    for name, evidence in files.items():
+        try:
+            opened[name] = open_evidence(evidence, policy)
+        except UntrustedError as error:
+            fix = "replay with a key that base trusts as a producer, and leave the file as it is"
+            admitted.problems.append(Problem("evidence-signed", name, f"{error}; {fix}"))
+    # Within one log its order is certain. Across logs there are only clocks.
+    one_log = len({attested.replay.origin for attested in opened.values()}) == 1
+    order = attrgetter("evidence.proof.index" if one_log else "replay.created_at")
+    stale: dict[str, list[Run]] = {}
+    for name in sorted(opened, key=lambda name: order(opened[name])):
+        attested = opened[name]
+        admitted.files.append(attested)
+        failures: list[tuple[CheckName, Run | None, str]] = [
+            ("source-matches", run, text) for run, text in source_mismatches(attested, head, policy)
+        ]
+        if text := not_logged(attested, policy):
+            failures.append(("evidence-logged", None, text))
+        for check, only, text in failures:
+            about = f"{only.claim.case} in {name}" if only else name
+            admitted.problems.append(Problem(check, about, f"{text}; replay at head"))
+        for run in attested.runs:
+            failed = {check for check, only, _ in failures if only is None or only is run}
+            admitted.tainted.setdefault(run.claim.case, set()).update(failed)
+            (stale if failed else admitted.runs).setdefault(run.claim.case, []).append(run)
+    # The verdict is a rejection already. These only spare it a misleading "no run".
+    admitted.runs = stale | admitted.runs
+    return admitted

@@ -1,0 +1,45 @@
+"""How far others can check a passed case. It is computed from the evidence, never declared."""
+
+import posixpath
+from collections.abc import Collection, Sequence
+from itertools import combinations
+
+from ..ledger.git import Commit
+from ..ledger.snapshot import describe_files
+from ..schemas.case import Case
+from ..schemas.manifest import Manifest
+from ..schemas.statements import VerificationClass
+from .evidence import Run
+
+
+def verification_class(
+    case: Case, runs: Sequence[Run], head: Commit, verifier: str | None
+) -> VerificationClass:
+    """`runs` are those that passed. `verifier` is the key that signs the receipt, if trusted."""
+    producers = {key for run in runs for key in run.producers}
+    if not any(_reproduced(case, one, other, head) for one, other in combinations(runs, 2)):
+        return "RECORDED" if producers - {verifier} else "LOCAL"
+    return "ATTESTED" if verifier and verifier not in producers else "REPLAYABLE"
+
+
+def _reproduced(case: Case, one: Run, other: Run, head: Commit) -> bool:
+    # One host can hold two keys, but then it has one log.
+    apart = one.origin != other.origin and _disjoint(one.producers, other.producers)
+    complete = not one.claim.undeclared and not other.claim.undeclared
+    return apart and complete and one.manifest is not None and _public(case, one.manifest, head)
+
+
+def _disjoint(one: Collection[str], other: Collection[str]) -> bool:
+    return bool(one and other) and not {*one} & {*other}
+
+
+def _public(case: Case, manifest: Manifest, head: Commit) -> bool:
+    """Whether every asset is on a hub, or is in git byte for byte."""
+    paths = {}
+    for file in manifest.assets:
+        name, _, rest = file.name.partition("/")
+        if not case.assets.get(name, "").startswith("hf://"):
+            path = posixpath.normpath(posixpath.join(case.assets.get(name, ""), rest))
+            paths[file] = head.follow(path)[0]
+    committed = describe_files(head, set(paths.values()))
+    return all(p in committed and committed[p].sha256 == file.sha256 for file, p in paths.items())
