@@ -56,8 +56,14 @@ def test_the_readmes_commands(tmp_path):
 def test_the_example_files_load():
     cases = parse_matrix(blocks("docs/cases.md", "json")[0].encode(), "")
     assert parse_declarations(blocks("docs/plans.md", "json")[0].encode(), "", cases).components
+    manual = "".join(
+        page(f"docs/{name}.md") for name in ("cases", "sequences", "exports", "explaining")
+    )
+    assert (
+        len([parse_matrix(text.encode(), "") for text in blocks("docs/sequences.md", "json")]) == 2
+    )
     assert parse_config(blocks("docs/trust.md", "toml")[0].encode(), "").keys
-    assert [key for key in Case.__struct_fields__ if f"`{key}`" not in page("docs/cases.md")] == []
+    assert [key for key in Case.__struct_fields__ if f"`{key}`" not in manual] == []
 
 
 def test_the_auditors_queries_and_columns(project, monkeypatch, tmp_path):

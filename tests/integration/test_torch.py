@@ -90,7 +90,7 @@ def test_a_cache_is_captured_before_the_next_call_mutates_it(repo):
         """
     steps = [{"name": "a"}, {"name": "b"}]
     ran = repo.run(source, target="model:Chat", sequence=steps, capture_modules=["net.lm_head"])
-    keys = [ran.outputs[f"{step}.past_key_values.layers.0.keys"][1] for step in "ab"]
+    keys = [shape for name, (_, shape) in sorted(ran.outputs.items()) if name.endswith(".keys")]
     assert keys == [[1, 2, 2, 4], [1, 2, 4, 4]]
     assert ran.digests["forward.net.lm_head@0"] == ran.digests["a.logits"]
     assert ran.digests["forward.net.lm_head"] == ran.digests["b.logits"]
