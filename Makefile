@@ -11,8 +11,9 @@ CONDA_EXE ?= $(firstword $(foreach name,micromamba mamba conda,$(shell sh -c "co
 demo: $(VENV)/.core
 	$(BIN)/wfledger demo
 
-test: $(VENV)/.test
-	$(BIN)/pytest -n auto $(ARGS)
+# Through wfledger's own test gate, so that a skipped or lost test fails.
+test: $(VENV)/.test $(VENV)/tests.pem
+	$(BIN)/wfledger tests run --key $(VENV)/tests.pem --ledger $(VENV)/ledger -- -n auto
 
 test-integration: $(VENV)/.test $(VENV)/.integration
 	@command -v cosign >/dev/null || $(MAKE) $(TOOLS)/bin/cosign
@@ -53,6 +54,9 @@ $(VENV)/.test $(VENV)/.lint $(VENV)/.integration: $(VENV)/.%: $(VENV)/.core
 chromium:
 	@test "$$(id -u)" = 0 && command -v apt-get >/dev/null || { echo "Install Chromium." >&2; exit 1; }
 	apt-get update -qq && apt-get install -qq --yes --no-install-recommends chromium
+
+$(VENV)/tests.pem: | $(VENV)/.core
+	$(BIN)/wfledger key new $@
 
 $(TOOLS)/bin/cosign:
 	@test -n "$(CONDA_EXE)" || { echo "Install cosign, or micromamba to fetch it." >&2; exit 1; }

@@ -73,13 +73,17 @@ def read_statement(envelope: Envelope, kind: type[P]) -> Statement[P]:
         raise UntrustedError(error.message) from None
 
 
+def claimed_type(envelope: Envelope) -> str:
+    """The predicate type that an envelope gives. It is good only for choosing what to check."""
+    try:
+        return str(parse_json(payload_of(envelope), "")["predicateType"])
+    except (InputError, KeyError, TypeError):
+        return ""
+
+
 def refuse_newer(envelope: Envelope, kind: type[Predicate]) -> None:
     """For an envelope whose signature holds: a later version of its type is not a forgery."""
-    try:
-        found = parse_json(payload_of(envelope), "")["predicateType"]
-        name, _, version = found.rpartition(":v")
-    except (InputError, KeyError, TypeError, AttributeError):
-        return
+    name, _, version = (found := claimed_type(envelope)).rpartition(":v")
     if f"{name}:v1" == kind.TYPE and version.isdecimal() and version not in ("0", "1"):
         raise NewerFormatError(f"this wfledger cannot read {found}", hint="upgrade wfledger")
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from ..ledger.files import create_exclusively, sync
@@ -79,6 +78,8 @@ def public_path(path: Path) -> Path:
 
 
 def create_key(path: Path) -> SigningKey:
+    from cryptography.hazmat.primitives import serialization
+
     for taken in (path, public_path(path)):
         if os.path.lexists(taken):
             raise InputError(f"{taken} exists, and keys are never overwritten", hint="name another")
@@ -95,6 +96,8 @@ def create_key(path: Path) -> SigningKey:
 
 
 def load_key(given: str | Path | None) -> SigningKey:
+    from cryptography.hazmat.primitives import serialization
+
     path = key_path(given)
     pem = _read_pem(path, "name your signing key with --key, or make one with `wfledger key new`")
     try:
@@ -110,6 +113,8 @@ def load_key(given: str | Path | None) -> SigningKey:
 
 
 def load_public_key(path: Path) -> PublicKey:
+    from cryptography.hazmat.primitives import serialization
+
     pem = _read_pem(path, "name the .pub file that `wfledger key new` wrote")
     if b"PRIVATE KEY" in pem:
         raise InputError(f"{path} is a private key", hint=f"name {public_path(path)}")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ..ledger.files import write_atomically
-from ..schemas.config import ROLES, Config, Role, parse_config
+from ..schemas.config import ROLES, Config, Role, parse_config, read_config
 from ..schemas.decoding import decode_text, read_file
 from ..schemas.errors import InputError
 from .keys import PublicKey
@@ -13,10 +13,6 @@ _HEADER = """\
 # Whom `wfledger verify` trusts. It reads the protected branch's copy of this file,
 # so have changes to it reviewed: list it in CODEOWNERS.
 """
-
-
-def read_config(path: Path) -> Config:
-    return parse_config(read_file(path, hint="`wfledger init` writes one"), str(path))
 
 
 def render_config(config: Config, name: str, key: PublicKey) -> bytes:

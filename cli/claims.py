@@ -114,4 +114,5 @@ def reproduce_command(python: str | None, timeout: float, as_json: bool, **argum
             if case.environment_changes:
                 say(f"  here, {some(case.environment_changes)}")
         say(found.status + (f"; wrote {found.evidence}" if found.evidence else ""))
-    return int(found.status != "reproduced")
+    undecided = {case.result for case in found.cases.values() if case.problems} == {"unmeasured"}
+    return 2 if undecided else int(found.status != "reproduced")

@@ -1,13 +1,14 @@
 """run, compare and audit: plain run directories."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..ledger.files import prepare_output, write_atomically
-from ..schemas.errors import WfledgerError, some
+from ..schemas.errors import InputError, WfledgerError, some
 from ..schemas.records import pretty
 from . import options
 from .output import emit, safe, say, warn
@@ -58,7 +59,12 @@ def compare_command(report: Path | None, as_json: bool, **arguments: Any) -> int
     """Compare two run directories."""
     from ..runners.directories.comparing import compare
 
-    return _reported(lambda: compare(**arguments), report, as_json)
+    return _reported(
+        lambda: compare(**arguments),
+        report,
+        [arguments["reference"], arguments["candidate"]],
+        as_json,
+    )
 
 
 @click.command("audit")
@@ -74,13 +80,22 @@ def audit_command(report: Path | None, as_json: bool, **arguments: Any) -> int:
 
     --reference and --candidate each have a run directory for each case, under its id.
     """
-    from ..runners.directories.comparing import audit
+    from ..runners.directories.auditing import audit
 
-    return _reported(lambda: audit(**arguments), report, as_json)
+    return _reported(
+        lambda: audit(**arguments),
+        report,
+        [arguments[name] for name in ("matrix", "reference", "candidate")],
+        as_json,
+    )
 
 
-def _reported(job: Callable[[], "Report"], path: Path | None, as_json: bool) -> int:
+def _reported(
+    job: Callable[[], "Report"], path: Path | None, inputs: Iterable[Path], as_json: bool
+) -> int:
     if path:
+        if _is_input(path, inputs):
+            raise InputError(f"--report would overwrite {path}", hint="name another file")
         prepare_output(path)
         path.unlink(missing_ok=True)  # An earlier pass must not stand in for this job.
     try:
@@ -98,6 +113,14 @@ def _reported(job: Callable[[], "Report"], path: Path | None, as_json: bool) -> 
         for line in _lines(report):
             say(line)
     return int(report["status"] != "passed")
+
+
+def _is_input(path: Path, inputs: Iterable[Path]) -> bool:
+    """An earlier report may lie in a run directory. Anything else there is the run's."""
+    if not path.is_file() or not any(path.resolve().is_relative_to(p.resolve()) for p in inputs):
+        return False
+    with path.open("rb") as file:
+        return not re.match(rb'{\s*"status": "\w+",\s*"(atol|cases|error)"', file.read(200))
 
 
 def _lines(report: "Report") -> Iterator[str]:

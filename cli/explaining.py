@@ -12,7 +12,7 @@ from ..runners.explaining.explanation import Explanation
 from ..runners.exporting import export_run
 from ..schemas.errors import some
 from . import options
-from .output import emit, plural, say
+from .output import emit, plural, say, warn
 from .progress import run_options
 
 
@@ -82,6 +82,7 @@ def bisect_command(python: str | None, timeout: float, as_json: bool, **argument
       wfledger bisect decoder --good main
     """
     found = bisect(options=run_options(python, timeout), **arguments)
+    warn(found.notes)
     if as_json:
         emit(found)
     elif found.first_bad_commit:

@@ -1,5 +1,6 @@
 """The entry point: finds a command, and turns every way of ending into an exit code."""
 
+import gc
 import os
 import signal
 import sys
@@ -18,16 +19,17 @@ _SECTIONS = {
         "init": "trust",
         "accept": "running",
         "replay": "running",
-        "verify": "gate",
+        "verify": "verifying",
         "sql": "audit",
     },
     "Looking into a failure": dict.fromkeys(("explain", "bisect", "export"), "explaining"),
     "Plans and claims": {
-        "plan": "gate",
-        "receipt": "gate",
+        "plan": "planning",
+        "receipt": "verifying",
         "reproduce": "claims",
         "sweep": "claims",
     },
+    "Other gates": dict.fromkeys(("coverage", "tests"), "gates"),
     "Plain run directories": dict.fromkeys(("run", "compare", "audit"), "directories"),
     "Keys and the ledger": {"key": "trust", "trust": "trust", "fsck": "audit", "hash": "audit"},
 }
@@ -68,6 +70,8 @@ def main() -> NoReturn:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) == signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
+    # Listing a large tree makes many small objects and no cycles.
+    gc.set_threshold(100_000)
     try:
         sys.exit(wfledger.main(prog_name="wfledger", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -1,5 +1,6 @@
 """accept and replay."""
 
+import os
 from typing import Any
 
 import click
@@ -64,7 +65,7 @@ def _show_decision(decision: Decision) -> None:
         say(f"  {some(decision.changes)}")
     if decision.voided:
         say(f"  now void until accepted there again: {some(decision.voided)}")
-    if decision.log:
+    if decision.log and os.path.getsize(decision.log):
         say(f"  log: {decision.log}")
 
 
@@ -72,32 +73,45 @@ def _show_decision(decision: Decision) -> None:
 @click.argument("cases", nargs=-1, metavar="[CASE]...")
 @click.option("--base", metavar="REV", help="Run the cases that the diff from it affects.")
 @click.option("--all", "all_cases", is_flag=True, help="Run every case.")
+@click.option(
+    "--plan", metavar="FILE", help="Run the cases of this plan, if it is current and whole."
+)
 @options.head
 @click.option("--out", metavar="FILE", help="Write the evidence here.")
 @click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Runs of each case.")
 @options.python
 @options.timeout
 @options.no_cache
+@click.option(
+    "--no-reuse", is_flag=True, help="Run even what the policy would take an old run for."
+)
 @options.key
 @options.ledger
 @options.as_json
-def replay_command(as_json: bool, no_cache: bool, **arguments: Any) -> int:
+def replay_command(as_json: bool, no_cache: bool, no_reuse: bool, **arguments: Any) -> int:
     """Run cases at a commit, and sign evidence of what they computed.
 
     \b
       wfledger replay --base main --out evidence.json
     """
-    result = replay(**arguments, cache=not no_cache, progress=ConsoleProgress())
+    result = replay(**arguments, cache=not no_cache, reuse=not no_reuse, progress=ConsoleProgress())
     warn(result.warnings)
     if as_json:
         emit(result)
     else:
         for case_id, case in result.cases.items():
-            say(f"{case_id}: {case.result}", colour="red" if case.problems else "green")
+            reused = f" (reused run {case.reused})" if case.reused else ""
+            say(f"{case_id}: {case.result}{reused}", colour="red" if case.problems else "green")
             for line in (*case.problems, *case.explanation):
                 say(f"  {line}")
-            if case.result == "failed" and case.log:
+            if case.result == "failed" and case.log and os.path.getsize(case.log):
                 say(f"  log: {case.log}")
+        for case_id, commit in result.unplanned_changes.items():
+            say(
+                f"{case_id} changed since {commit[:12]}, and the plan would not have selected it: "
+                "it is flaky, or depends on something undeclared",
+                colour="red",
+            )
         if not result.cases:
             say("No case is affected.")
         if result.evidence:

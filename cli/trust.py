@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from ..attest.keys import PublicKey, create_key, load_public_key, public_path
-from ..attest.policy_file import add_key, read_config
+from ..attest.policy_file import add_key
 from ..ledger.git import Git
-from ..schemas.config import CONFIG_FILE, ROLES, Config, Role
+from ..schemas.config import CONFIG_FILE, ROLES, Config, Role, read_config
 from . import options
 from .output import emit, say, warn
 

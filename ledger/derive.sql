@@ -54,4 +54,4 @@ from batch where kind = 'packages';
 insert into private.statements
 select origin, log_index, kind, sha256(body ->> 'statement'), body ->> 'public_key',
     (body ->> 'statement') -> 'subject', (body ->> 'statement') -> 'predicate'
-from batch where kind in ('attestation', 'acceptance', 'receipt');
+from batch where kind in ('attestation', 'tests', 'acceptance', 'receipt');

@@ -5,13 +5,17 @@ import posixpath
 import re
 import subprocess
 import tempfile
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
+
+import msgspec
 
 from ..schemas.decoding import check_size
 from ..schemas.errors import HistoryError, InputError
+from ..schemas.paths import is_under
 from ..schemas.records import sha256
 from .hashing import printable
 
@@ -21,15 +25,20 @@ SYMLINK, SUBMODULE, EXECUTABLE = "120000", "160000", "100755"
 _GIT = ("git", "--no-replace-objects", "--no-optional-locks", "--literal-pathspecs")
 
 
-class Blob(NamedTuple):
+class Blob(msgspec.Struct, frozen=True, gc=False, array_like=True):
     mode: str
     oid: str
-    raw_path: bytes
 
 
 class Git:
-    def __init__(self, start: str | Path = ".") -> None:
+    def __init__(self, start: str | Path = ".", *, bare: bool = False) -> None:
+        """With `bare`, `start` is a repository's own folder, and only its objects are read."""
         self.root = Path(start).absolute()
+        self._blobs: dict[str, bytes] = {}
+        self.rows: dict[str, tuple[str, Blob]] = {}
+        self._git = (*_GIT, "--git-dir=.", "--work-tree=.") if bare else _GIT
+        if bare:
+            return
         done = self._run("rev-parse", "--show-toplevel")
         if done.returncode:
             raise HistoryError(
@@ -37,7 +46,6 @@ class Git:
                 hint="run wfledger inside a git repository (`git init` makes one)",
             )
         self.root = Path(os.fsdecode(done.stdout.removesuffix(b"\n")))
-        self._blobs: dict[str, bytes] = {}
 
     def output(self, *args: str) -> bytes:
         done = self._run(*args)
@@ -86,6 +94,14 @@ class Git:
         tip = local or remote
         return Commit(self, tip) if tip else None
 
+    def find(self, oid: str) -> "Commit | None":
+        return Commit(self, oid) if self._resolve(oid) == oid else None
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where the repository keeps what all its work trees share."""
+        return self.root / os.fsdecode(self.output("rev-parse", "--git-common-dir").rstrip(b"\n"))
+
     def remote_default_branch(self) -> str | None:
         ref = self.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
         return ref.removeprefix("refs/remotes/origin/") if ref else None
@@ -123,7 +139,7 @@ class Git:
             request.write("\n".join([*oids, ""]).encode())
             request.seek(0)
             with subprocess.Popen(
-                [*_GIT, "cat-file", "--batch"],
+                [*self._git, "cat-file", "--batch"],
                 cwd=self.root,
                 stdin=request,
                 stdout=subprocess.PIPE,
@@ -149,7 +165,7 @@ class Git:
     def _run(self, *args: str) -> subprocess.CompletedProcess[bytes]:
         try:
             return subprocess.run(
-                [*_GIT, *args], cwd=self.root, capture_output=True, stdin=subprocess.DEVNULL
+                [*self._git, *args], cwd=self.root, capture_output=True, stdin=subprocess.DEVNULL
             )
         except FileNotFoundError as error:
             hint = "install git" if error.filename == "git" else "check the path"
@@ -162,6 +178,7 @@ class Commit:
     def __init__(self, git: Git, oid: str) -> None:
         self.git = git
         self.id = oid
+        self._on_disk: dict[str, str] = {}
 
     @cached_property
     def _object(self) -> bytes:
@@ -179,28 +196,53 @@ class Commit:
     @cached_property
     def files(self) -> dict[str, Blob]:
         # `git archive` obeys export-ignore and `git diff` can hide submodules, unlike ls-tree.
-        files: dict[str, Blob] = {}
-        for line in self.git.output("ls-tree", "-r", "-z", "--full-tree", self.id).split(b"\0")[
-            :-1
-        ]:
-            facts, _, raw_path = line.partition(b"\t")
-            mode, _, oid = facts.decode().split()
-            path = raw_path.decode(errors="backslashreplace")
-            if path in files or re.search(r"(^|/)(\.{0,2}|\.git)(/|\Z)", path, re.IGNORECASE):
-                raise InputError(
-                    f"commit {self.id[:12]} has the unsafe or repeated path {path!r}",
-                    hint="remove it from the tree",
-                )
-            files[path] = Blob(mode, oid, raw_path)
+        listing = self.git.output("ls-tree", "-r", "-z", "--full-tree", self.id)
+        text = listing.decode(errors="backslashreplace")
+        rows = text.split("\0")[:-1]
+        # Two commits share nearly all their rows, so each is parsed once.
+        parsed = self.git.rows
+        for row in rows:
+            if row not in parsed:
+                facts, _, path = row.partition("\t")
+                parsed[row] = (path, Blob(facts[:6], facts.rpartition(" ")[2]))
+        files = dict(map(parsed.__getitem__, rows))
+        names = "/" + "/".join(files).lower() + "/"
+        unsafe = files and any(part in names for part in ("//", "/./", "/../", "/.git/"))
+        if unsafe or len(files) < len(rows):
+            raise InputError(
+                f"commit {self.id[:12]} has a repeated path, or one with `..` or `.git` in it",
+                hint="remove it from the tree; `git fsck` names it",
+            )
+        if "\\x" in text:
+            raw = (line.partition(b"\t")[2] for line in listing.split(b"\0"))
+            self._on_disk = dict(zip(files, map(os.fsdecode, raw), strict=False))
         return files
 
+    def changes_from(self, other: "Commit") -> list[str]:
+        """Both names of a rename, and changes of mode and of pinned submodules too."""
+        old, new = other.files, self.files
+        edited = (path for path, blob in new.items() if old.get(path) != blob)
+        return sorted([*edited, *(path for path in old if path not in new)])
+
+    def on_disk(self, path: str) -> str:
+        """A path of `files` as the file system spells it, which differs if it is not UTF-8."""
+        return self._on_disk.get(path) or os.fsdecode(path.encode())
+
+    def starting_with(self, prefix: str) -> list[str]:
+        paths = self._sorted
+        return paths[bisect_left(paths, prefix) : bisect_left(paths, prefix + "\U0010ffff")]
+
     @cached_property
-    def folders(self) -> frozenset[str]:
-        found = {"."}
-        for path in self.files:
-            while (path := path.rpartition("/")[0]) and path not in found:
-                found.add(path)
-        return frozenset(found)
+    def _sorted(self) -> list[str]:
+        return sorted(self.files)
+
+    @cached_property
+    def submodules(self) -> dict[str, str]:
+        return {path: blob.oid for path, blob in self.files.items() if blob.mode == SUBMODULE}
+
+    def submodule_of(self, path: str) -> str | None:
+        """The submodule that a path is in, or is."""
+        return next((root for root in self.submodules if is_under(path, root)), None)
 
     @cached_property
     def links(self) -> dict[str, str]:

@@ -5,19 +5,15 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
-
-import msgspec
 
 from ..schemas.errors import InputError
 from ..schemas.manifest import File, by_name
-from ..schemas.records import sha256
-from .files import write_atomically
+from .cache import load_cached, save_cached
 
 # Tools rewrite these folders while the weights beside them stay the same.
 _SKIPPED = frozenset({".cache", ".git", "__pycache__"})
+_CACHE = "hashes-v1"
 _CHUNK = 1 << 20
 # A file this young can be written again without its times moving.
 _SETTLED_NS = 2_000_000_000
@@ -43,8 +39,7 @@ class Hasher:
     """Remembers digests by device, inode, size, mtime and ctime; with `cache`, across processes."""
 
     def __init__(self, *, cache: bool) -> None:
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        self._folder = Path(home, "wfledger", "hashes-v1") if cache else None
+        self._cache = cache
         self._known: dict[str, _Known] = {}
 
     def hash(self, path: Path, name: str, *, lasting: bool = True) -> tuple[File, ...]:
@@ -53,7 +48,9 @@ class Hasher:
         A path that is not `lasting` is remembered by this process alone.
         """
         top = os.path.abspath(path)
-        known = self._known[top] if top in self._known else self._load(top)
+        if top not in self._known:
+            self._known[top] = (load_cached(_CACHE, top, _Known) if self._cache else None) or {}
+        known = self._known[top]
         settled = time.time_ns() - _SETTLED_NS
         try:
             found = dict(_walk(str(path), "", ()))
@@ -71,8 +68,8 @@ class Hasher:
             for key, stamp in found.items()
         }
         self._known[top] = {k: v for k, v in current.items() if max(v[0][3:]) < settled}
-        if lasting and self._known[top] != known:
-            self._save(top)
+        if self._cache and lasting and self._known[top] != known:
+            save_cached(_CACHE, top, self._known[top])
         files = by_name(
             File(name=printable(name + key), sha256=digest, size=stamp[2])
             for key, (stamp, digest) in current.items()
@@ -80,22 +77,6 @@ class Hasher:
         if len({file.name for file in files}) != len(files):
             raise InputError(f"two names under {path} print alike", hint="rename one in UTF-8")
         return files
-
-    def _load(self, top: str) -> _Known:
-        if self._folder is not None:
-            with suppress(OSError, ValueError):
-                data = (self._folder / sha256(os.fsencode(top))).read_bytes()
-                if sha256(data[64:]).encode() == data[:64]:
-                    return msgspec.msgpack.decode(data[64:], type=_Known)
-        return {}
-
-    def _save(self, top: str) -> None:
-        if self._folder is not None:
-            with suppress(OSError, UnicodeError):  # Only speed is lost.
-                data = msgspec.msgpack.encode(self._known[top])
-                self._folder.mkdir(parents=True, exist_ok=True)
-                path = self._folder / sha256(os.fsencode(top))
-                write_atomically(path, sha256(data).encode() + data)
 
 
 def hash_paths(paths: Iterable[str | Path], *, cache: bool = True) -> dict[str, str]:
@@ -141,6 +122,8 @@ def _hash_all(sizes: dict[str, int]) -> dict[str, str]:
     digests = {path: hash_file(path) for path, size in sizes.items() if size < _CHUNK}
     large = sorted(sizes.keys() - digests.keys(), key=sizes.__getitem__, reverse=True)
     if large:
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
             digests.update(zip(large, pool.map(hash_file, large), strict=True))
     return digests

@@ -97,6 +97,15 @@ select id as attestation_id, predicate ->> 'commit' as git_commit, predicate ->>
     json_extract_string(predicate, '$.runs[*].run') as run_ids, origin, log_index
 from private.statements where kind = 'attestation' order by origin, log_index;
 
+create view test_runs as
+select predicate ->> 'commit' as git_commit,
+    case when json_array_length(predicate, '$.problems') = 0 then 'passed' else 'failed' end as status,
+    cast(predicate ->> 'clean' as boolean) as clean,
+    cast(list_sum(cast(json_extract(predicate, '$.files.*') as bigint[])) as bigint) as tests,
+    json_extract_string(predicate, '$.problems[*]') as problems,
+    cast(predicate ->> 'created_at' as timestamp) as created_at, public_key, origin, log_index
+from private.statements where kind = 'tests' order by origin, log_index;
+
 create view receipts as
 select id as receipt_id, predicate ->> 'repository' as repository,
     predicate ->> 'base' as base_commit, predicate ->> 'head' as head_commit,

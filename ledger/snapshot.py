@@ -1,4 +1,4 @@
-"""A commit's files on disk, made from git objects alone."""
+"""A commit's files on disk, made from git objects and what they pin."""
 
 import hashlib
 import os
@@ -10,7 +10,8 @@ from typing import IO
 from ..schemas.errors import InputError
 from ..schemas.manifest import File
 from ..schemas.paths import is_bytecode
-from .git import EXECUTABLE, SUBMODULE, SYMLINK, Commit
+from .git import EXECUTABLE, SUBMODULE, SYMLINK, Commit, Git
+from .pinned import find_lfs_object, find_submodule, parse_pointer
 
 _Stamp = tuple[int, int, int, int]
 
@@ -21,18 +22,13 @@ class Snapshot:
     def __init__(self, commit: Commit, root: Path) -> None:
         self.commit = commit
         self.root = root
-        self._paths = {
-            os.fsdecode(blob.raw_path): path
-            for path, blob in commit.files.items()
-            if not is_bytecode(path)
-        }
+        # The submodules whose pinned commit this clone lacks. They stay empty.
+        self.missing: list[str] = []
         self._build()
 
     def tracked(self, relative: str) -> str | None:
         """The tree's name for a regular file of the snapshot."""
-        path = self._paths.get(relative)
-        regular = path is not None and self.commit.files[path].mode not in (SUBMODULE, SYMLINK)
-        return path if regular else None
+        return self._files.get(relative)
 
     def restore(self) -> list[str]:
         """Removes what a run added. Returns the committed files that it changed or removed."""
@@ -44,36 +40,57 @@ class Snapshot:
         else:
             for name in sorted(found.keys() - self._stamps.keys(), reverse=True):
                 (os.rmdir if found[name] is None else os.unlink)(self.root / name)
-        return sorted(self._paths[name] for name in changed if name in self._paths)
+        return sorted(
+            self._files.get(name, name)
+            for name in changed
+            if name in self._files or name in self._links
+        )
 
     def _build(self) -> None:
         self.root.mkdir()
-        blobs = {name: self.commit.files[path] for name, path in self._paths.items()}
-        regular = [name for name in blobs if self.tracked(name)]
+        self.missing = []
+        # By their names on disk.
+        self._files: dict[str, str] = {}
+        self._links: dict[str, bytes] = {}
         try:
-            for name, blob in blobs.items():
-                path = self.root / name
-                (path if blob.mode == SUBMODULE else path.parent).mkdir(parents=True, exist_ok=True)
-            stream = self.commit.git.stream(blobs[name].oid for name in regular)
-            for name, (_, size, pipe) in zip(regular, stream, strict=True):
-                with (self.root / name).open("xb") as file:
-                    file.writelines(_chunks(pipe, size))
-                if blobs[name].mode == EXECUTABLE:
-                    (self.root / name).chmod(0o755)
+            self._write(self.commit, "", "")
             # Links come last, so that nothing is ever written through one.
-            for name, blob in blobs.items():
-                if blob.mode == SYMLINK:
-                    target = self.commit.git.read([blob.oid])[blob.oid]
-                    os.symlink(os.fsdecode(target), self.root / name)
+            for name, target in self._links.items():
+                os.symlink(os.fsdecode(target), self.root / name)
         except FileExistsError as error:
             raise InputError(
                 f"two paths of commit {self.commit.id[:12]} collide at {error.filename}",
                 hint="rename one, or point TMPDIR at a case-sensitive disk",
             ) from None
-        for name in regular:
+        for name in self._files:
             # An old mtime makes any write show, however coarse the clock.
             os.utime(self.root / name, (10**9, 10**9))
         self._stamps = dict(self._survey(""))
+
+    def _write(self, commit: Commit, folder: str, prefix: str) -> None:
+        """`folder` is where the commit goes on disk, and `prefix` is the tree's name for it."""
+        names = {
+            path: folder + commit.on_disk(path) for path in commit.files if not is_bytecode(path)
+        }
+        for parent in {name.rpartition("/")[0] for name in names.values()}:
+            (self.root / parent).mkdir(parents=True, exist_ok=True)
+        regular = [path for path in names if commit.files[path].mode not in (SUBMODULE, SYMLINK)]
+        stream = commit.git.stream(commit.files[path].oid for path in regular)
+        for path, (_, size, pipe) in zip(regular, stream, strict=True):
+            self._files[names[path]] = prefix + path
+            with (self.root / names[path]).open("xb") as file:
+                file.writelines(_content(commit.git, size, pipe))
+            if commit.files[path].mode == EXECUTABLE:
+                (self.root / names[path]).chmod(0o755)
+        for path in commit.links.keys() & names.keys():
+            oid = commit.files[path].oid
+            self._links[names[path]] = commit.git.read([oid])[oid]
+        for path in commit.submodules.keys() & names.keys():
+            (self.root / names[path]).mkdir()
+            if inner := find_submodule(commit, path):
+                self._write(inner, names[path] + "/", f"{prefix}{path}/")
+            else:
+                self.missing.append(prefix + path)
 
     def _survey(self, folder: str) -> Iterator[tuple[str, _Stamp | None]]:
         if not os.path.isdir(self.root / folder):
@@ -93,17 +110,30 @@ class Snapshot:
 
 
 def describe_files(commit: Commit, paths: Iterable[str]) -> dict[str, File]:
-    """The digests of those of `paths` that are regular files of the commit."""
+    """The digests of those of `paths` that are regular files. LFS pointers give their content's."""
     blobs = {path: commit.files[path] for path in paths if path in commit.files}
     regular = [path for path, blob in blobs.items() if blob.mode not in (SUBMODULE, SYMLINK)]
     files = {}
     stream = commit.git.stream(blobs[path].oid for path in regular)
     for path, (_, size, pipe) in zip(regular, stream, strict=True):
-        state = hashlib.sha256()
+        state, pointer = hashlib.sha256(), None
         for chunk in _chunks(pipe, size):
             state.update(chunk)
-        files[path] = File(name=path, sha256=state.hexdigest(), size=size)
+            pointer = parse_pointer(chunk) if len(chunk) == size else None
+        digest, size = pointer or (state.hexdigest(), size)
+        files[path] = File(name=path, sha256=digest, size=size)
     return files
+
+
+def _content(git: Git, size: int, pipe: IO[bytes]) -> Iterator[bytes]:
+    """A blob's bytes, or those of the LFS object that it points to, if the clone has that."""
+    for chunk in _chunks(pipe, size):
+        pointer = parse_pointer(chunk) if len(chunk) == size else None
+        if pointer and (stored := find_lfs_object(git, pointer)):
+            with stored.open("rb") as file:
+                yield from _chunks(file, pointer.size)
+        else:
+            yield chunk
 
 
 def _chunks(pipe: IO[bytes], size: int) -> Iterator[bytes]:

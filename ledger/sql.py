@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _VIEWS = (
     "runs, run_files, run_outputs, run_packages, run_undeclared, environments, acceptances, "
-    "attestations, receipts, scores, entries and checkpoints"
+    "attestations, receipts, test_runs, scores, entries and checkpoints"
 )
 
 

@@ -1,7 +1,7 @@
 """A ledger folder: the journal, the objects and the database, behind one interface."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -96,6 +96,16 @@ class Ledger:
         key = f"case:{case_id}" if run_id is None else f"run:{run_id}"
         runs = (entry for entry in self._find(key, slice(-1, None)) if isinstance(entry, Run))
         return next((run for run in runs if case_id in (None, run.case_id)), None)
+
+    def runs(self, case_id: str) -> Iterator[Run]:
+        """The case's runs that ended, newest first."""
+        with self.journal.locked():
+            head = self.journal.head()
+            (positions,) = self.index.find([f"case:{case_id}"], head).values()
+        entries = (
+            decode_entry(self.journal.read(at, head), f"entry {at}") for at in reversed(positions)
+        )
+        return (entry for entry in entries if isinstance(entry, Run) and entry.case_id == case_id)
 
     def tensors(self, file: str) -> dict[str, str] | None:
         """The digest of each tensor in the safetensors file with that digest, if it was seen."""

@@ -1,7 +1,6 @@
 """A run may read files in the live checkout. Those that git versions must be the commit's."""
 
 import os
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -28,7 +27,7 @@ def checkout_reads(commit: Commit, files: Mapping[str, File]) -> CheckoutReads:
     faults = [
         f"it read {path} from the checkout, where it is not the commit's"
         for path, file in committed.items()
-        if live[path].sha256 not in (file.sha256, _lfs_id(commit, file))
+        if live[path].sha256 != file.sha256
     ]
     indexed = {os.fsdecode(path) for path in git.output("ls-files", "-z").split(b"\0")}
     faults += (
@@ -44,9 +43,3 @@ def checkout_reads(commit: Commit, files: Mapping[str, File]) -> CheckoutReads:
                 )
     fix = "; check the commit out, submodules and LFS files too"
     return CheckoutReads(sorted(committed), [fault + fix for fault in faults])
-
-
-def _lfs_id(commit: Commit, file: File) -> str | None:
-    text = (commit.read(file.name) or b"") if file.size < 1024 else b""
-    match = re.match(rb"version https://git-lfs\S+\n(?:.*\n)*?oid sha256:(\w{64})\n", text)
-    return match[1].decode() if match else None

@@ -48,6 +48,9 @@ class Exports:
     def _each(self, paths: Iterable[Path], prefix: str, read: Callable[[Path, str], None]) -> None:
         for path in paths:
             name = f"{prefix}.{printable(os.path.relpath(path, self._folder))}"
+            if path.is_dir():
+                self.problems.append(f"{name} is a folder; match the files in it, as with `*.png`")
+                continue
             if (
                 not path.is_relative_to(self._folder)
                 or path.resolve() != path

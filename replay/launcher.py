@@ -1,7 +1,7 @@
 """Runs one case from a snapshot of a commit, and vouches for what it did."""
 
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from ..ledger.hashing import Hasher
 from ..ledger.objects import ObjectStore
 from ..ledger.snapshot import Snapshot
 from ..schemas.case import Case
-from ..schemas.errors import some
+from ..schemas.errors import InputError, some
 from ..schemas.manifest import by_name
 from .assets import changed_assets, check_pins, hash_assets, locate_assets, real_paths
 from .checkout import checkout_reads
@@ -31,8 +31,17 @@ class Launcher:
     python: str
     timeout: float
 
-    def run(self, run_id: str, case: Case, own_modules: Collection[str] = ()) -> Outcome:
-        """`own_modules` are those that the case's references took from the repository."""
+    def run(
+        self,
+        run_id: str,
+        case: Case,
+        own_modules: Collection[str] = (),
+        needs: Callable[[str], bool] = lambda path: True,
+    ) -> Outcome:
+        """`own_modules` are those that the case's references took from the repository.
+
+        `needs` tells the submodules that the case may not run without.
+        """
         outcome, source = Outcome(), self.snapshot.root
         # Beside the objects, so that outputs get there by a rename.
         scratch = self.objects.folder.with_name("tmp")
@@ -43,6 +52,11 @@ class Launcher:
         ):
             work = Path(folder).resolve()
             with outcome.catching(source):
+                if absent := list(filter(needs, self.snapshot.missing)):
+                    raise InputError(
+                        f"this clone lacks the pinned commit of the submodule {some(absent)}",
+                        hint="run `git submodule update --init --recursive` at that commit",
+                    )
                 assets = locate_assets(case.assets, self.snapshot, Path(views))
                 where = (source, self.source_roots, source, assets, work / "out", work)
                 self._run(
@@ -77,7 +91,10 @@ class Launcher:
         outcome.undeclared = undeclared_reads(execution, site, self.hasher)
         places |= {Path(file.name).resolve(): file for file in outcome.undeclared}
         live = checkout_reads(self.snapshot.commit, {str(p): file for p, file in places.items()})
-        faults = [*lfs_pointers(sources), *live.faults]
+        held = {
+            file.name: path for path, file in places.items() if path.is_relative_to(site.source)
+        }
+        faults = [*lfs_pointers(held | sources), *live.faults]
         sources |= used_sources(self.snapshot, (str(site.source / path) for path in live.sources))
         for report in filter(None, (execution.report, execution.resumed)):
             faults += foreign_code(report, self.snapshot, case.module, site.assets.values())

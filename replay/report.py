@@ -48,6 +48,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     saved: tuple[str, ...] = ()
     events: tuple[dict[str, str], ...] = ()
     written: dict[str, str] = {}
+    rewritten: tuple[str, ...] = ()
     trace: tuple[Event, ...] | None = None
 
 

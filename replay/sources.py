@@ -30,10 +30,7 @@ def lfs_pointers(sources: dict[str, Path]) -> Iterator[str]:
     for name, path in sources.items():
         with suppress(OSError), path.open("rb") as file:
             if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                yield (
-                    f"{name} is a Git LFS pointer, not its content; "
-                    "declare the checked-out file as an asset by its absolute path"
-                )
+                yield (f"{name} is a Git LFS pointer with no content here; run `git lfs fetch`")
 
 
 def foreign_code(

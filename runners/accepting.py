@@ -78,7 +78,7 @@ def accept(
     if cases and all_cases:
         raise InputError("both case ids and --all were given", hint="choose one")
     git = Git(repo)
-    after = Dependencies(load_head(git.commit("HEAD", "head"), any_lock=True))
+    after = Dependencies(load_head(git.commit("HEAD", "head"), any_lock=True), cache=True)
     head, before = after.project, _base(after.project, base)
     signer, policy = load_key(key), expected_policy(head, before)
     editor = LockEditor(before.lock, head.commit, policy, signer, printable(reason.strip()))

@@ -6,13 +6,12 @@ from pathlib import Path
 import msgspec
 
 from ..attest.dsse import UntrustedError, read_statement
-from ..attest.policy_file import read_config
 from ..attest.signatures import SIGNATURES
 from ..ledger.checkpoint import parse_checkpoint
 from ..ledger.fsck import Report, fsck
 from ..ledger.git import Git
 from ..ledger.store import Ledger
-from ..schemas.config import CONFIG_FILE
+from ..schemas.config import CONFIG_FILE, read_config
 from ..schemas.decoding import decode_text, parse_json, read_file
 from ..schemas.errors import InputError, WfledgerError
 from ..schemas.evidence import Evidence

@@ -1,5 +1,6 @@
 """`wfledger bisect`: the first commit that changed a case's outputs. It checks nothing out."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -33,6 +34,7 @@ class Bisection(Result, kw_only=True, frozen=True):
     subject: str | None
     candidates: list[str]
     tested: list[Tested]
+    notes: list[str]
 
 
 def bisect(
@@ -47,6 +49,7 @@ def bisect(
         )
     with probing(options) as prober:
         judge = _Judge(prober, case_id, first, last)
+        judge.check_ends()
         goods, culprit, skipped = [first.id], last.id, set[str]()
         while True:
             # Git's own order: the commits that split the range most evenly come first.
@@ -63,6 +66,7 @@ def bisect(
                 culprit = pick
             else:
                 skipped.add(pick)
+        notes = judge.doubts(culprit)
     certain = suspects == [culprit]
     return Bisection(
         status="found" if certain else "ambiguous",
@@ -72,60 +76,78 @@ def bisect(
         else None,
         candidates=suspects,
         tested=judge.tested,
+        notes=notes,
     )
 
 
 class _Judge:
-    """Both ends are run here, so that this host's environment is never taken for the fault."""
+    """Every output that it goes by is made here, so that this host is never taken for the fault."""
 
     def __init__(self, prober: Prober, case_id: str, good: Commit, bad: Commit) -> None:
         self.tested: list[Tested] = []
-        self._prober, self._id = prober, case_id
+        self._prober, self._id, self._good, self._bad = prober, case_id, good, bad
         self._fallback: Case = load_base(bad).cases.get(case_id) or load_base(good).case(case_id)
         self._equality = Equality(self._fallback.tolerances, prober.objects)
-        start = self._run(good)
+        self._accepted: list[tuple[Output, ...]] = []
+        self._seen: dict[str, tuple[Output, ...] | None] = {}
+
+    def check_ends(self) -> None:
+        start = self._run(self._good)
         if start.failure or start.outputs is None:
             raise InputError(f"the good commit fails: {start.error}", hint="name another")
-        self._accepted: list[tuple[Output, ...]] = [start.outputs]
-        end = self._run(bad)
-        # If it only fails to run, then that is what is being looked for.
-        self._crashes = end.outputs is None
-        if self._judge(end)[0] == "good":
+        self._accepted.append(start.outputs)
+        if self.test(self._bad) == "good":
             raise InputError(
-                f"{case_id} gives the same outputs at both commits",
+                f"{self._id} gives the same outputs at both commits",
                 hint="name an earlier --good; `wfledger explain` shows other causes",
             )
-        again = self._run(good)
-        if self._judge(again)[0] != "good":
+        if self.test(self._good) != "good" or self._differs(start.outputs, self._good):
             raise InputError(
-                f"{case_id} gave two different results at the good commit",
+                f"{self._id} gave two different results at the good commit",
                 hint="make it deterministic, or give it a tolerance",
             )
         # A change that was approved on the way is not the fault, unless it is all that changed.
-        approved = self._approved(good, bad)
-        if all(self._equality.changes(outputs, end.outputs or ()) for outputs in approved):
+        approved = list(self._approved()) if self._seen[self._bad.id] is not None else []
+        if all(self._differs(outputs, self._bad) for outputs in approved):
             self._accepted += approved
-        self.tested += [Tested(commit=good.id, result="good", detail=None)]
-        self.tested += [Tested(commit=bad.id, result="bad", detail=self._judge(end)[1])]
 
     def test(self, commit: Commit) -> Judged:
-        result, detail = self._judge(self._run(commit))
+        outcome = self._run(commit)
+        self._seen[commit.id] = outputs = outcome.outputs
+        result: Judged = "good"
+        detail = outcome.error
+        if self._seen[self._bad.id] is None:  # It cannot run, so that is what is looked for.
+            result = "bad" if outputs is None else "good"
+        elif outputs is None:
+            result = "skipped"
+        elif all(changes := [self._equality.changes(o, outputs) for o in self._accepted]) or detail:
+            result, detail = "bad", detail or changes[0][0]
         self.tested.append(Tested(commit=commit.id, result=result, detail=detail))
         return result
+
+    def doubts(self, culprit: str) -> list[str]:
+        if (outputs := self._seen[culprit]) is None or not self._differs(outputs, self._bad):
+            return []
+        return [f"the outputs changed again after it; to find where, use --good {culprit[:12]}"]
+
+    def _differs(self, outputs: tuple[Output, ...], commit: Commit) -> bool:
+        return bool(self._equality.changes(outputs, self._seen[commit.id] or ()))
 
     def _run(self, commit: Commit) -> Outcome:
         case = load_base(commit).cases.get(self._id, self._fallback)
         return self._prober.run(commit, case, f"{self._id} at {commit.id[:12]}")
 
-    def _judge(self, outcome: Outcome) -> tuple[Judged, str | None]:
-        if outcome.outputs is None:
-            return "bad" if self._crashes else "skipped", outcome.error
-        changes = [self._equality.changes(outputs, outcome.outputs) for outputs in self._accepted]
-        if outcome.failure or all(changes):
-            return "bad", outcome.error or changes[0][0]
-        return "good", None
-
-    def _approved(self, good: Commit, bad: Commit) -> list[tuple[Output, ...]]:
-        edits = bad.git.output("rev-list", bad.id, "--not", good.id, "--", LOCK_FILE).split()
-        locks = (load_base(Commit(bad.git, commit.decode())).lock for commit in edits)
-        return [r.manifest.outputs for lock in locks for r in claimed_references(lock, self._id)]
+    def _approved(self) -> Iterator[tuple[Output, ...]]:
+        """The outputs at each commit that changed the case's references."""
+        git = self._bad.git
+        edits = git.output(
+            "rev-list", "--reverse", self._bad.id, "--not", self._good.id, "--", LOCK_FILE
+        )
+        known = {r.id for r in claimed_references(load_base(self._good).lock, self._id)}
+        for commit in (Commit(git, oid.decode()) for oid in edits.split()):
+            for reference in claimed_references(load_base(commit).lock, self._id):
+                if reference.id not in known:
+                    known.add(reference.id)
+                    accepted = git.find(reference.acceptance.commit)
+                    outputs = self._run(accepted).outputs if accepted else None
+                    yield outputs or reference.manifest.outputs

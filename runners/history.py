@@ -8,7 +8,7 @@ from ..ledger.store import Ledger
 from ..schemas import entries
 from ..schemas.details import Details
 from ..schemas.manifest import File, Manifest, Output
-from ..schemas.statements import OtherRuns, RunClaim, RunStatus
+from ..schemas.statements import OtherRuns, RunClaim, RunStatus, Source
 from ..verifier.dependencies import Dependencies
 from ..verifier.evidence import Run
 from ..verifier.fingerprints import fingerprint
@@ -54,6 +54,9 @@ def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> l
             status=run.status,
             fingerprint=run.fingerprint,
             roots=manifest.roots if manifest else None,
+            reused_from=None
+            if run.git_commit == head.project.commit.id
+            else Source(commit=run.git_commit, tree=run.git_tree),
             host=None if manifest else _host_of(ledger, run),
             error=run.error,
             undeclared=len(files_of(ledger, run.undeclared)),

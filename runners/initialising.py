@@ -4,10 +4,10 @@ import re
 
 from ..attest.keys import create_key, key_path, load_key, public_path
 from ..attest.policy import has_role
-from ..attest.policy_file import read_config, render_config
+from ..attest.policy_file import render_config
 from ..ledger.files import create_exclusively
 from ..ledger.git import Git
-from ..schemas.config import CONFIG_FILE, ROLES, Config
+from ..schemas.config import CONFIG_FILE, ROLES, Config, read_config
 from ..schemas.declarations import parse_declarations
 from ..schemas.decoding import read_file
 from ..schemas.errors import InputError

@@ -40,7 +40,8 @@ class Prober:
                     self._python,
                     self._options.timeout,
                 )
-            return self._launcher.run(new_run_id(), case)
+            # Old commits may pin submodules that are gone. A case that uses one will fail.
+            return self._launcher.run(new_run_id(), case, needs=lambda path: False)
 
     def forget(self) -> None:
         """Frees the disk that earlier runs' outputs take."""

@@ -84,9 +84,8 @@ class Recorder:
             self.append([recipe, start])
             began = time.monotonic()
             try:
-                outcome = launcher.run(
-                    start.run_id, case, () if accepting else self.head.own_modules(case_id)
-                )
+                own = () if accepting else self.head.own_modules(case_id)
+                outcome = launcher.run(start.run_id, case, own, partial(self.head.selects, case_id))
             except KeyboardInterrupt:
                 self._finish(start, Outcome("interrupted", "it was interrupted"), began)
                 raise

@@ -1,11 +1,9 @@
 """`wfledger replay`: run cases at a commit, and sign what happened."""
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from ..attest import dsse
 from ..attest.keys import load_key
 from ..attest.policy import has_role
 from ..ledger.files import prepare_output, write_atomically
@@ -14,19 +12,17 @@ from ..ledger.store import Ledger
 from ..replay.process import DEFAULT_TIMEOUT
 from ..schemas import entries
 from ..schemas.config import LOCK_FILE, Policy
-from ..schemas.entries import AttestationEntry
 from ..schemas.errors import InputError, some
-from ..schemas.evidence import Evidence, Lists, Proof
-from ..schemas.records import Result, now, pretty
-from ..schemas.statements import Replay
+from ..schemas.records import Result, pretty
 from ..verifier import checks
 from ..verifier.dependencies import Dependencies
 from ..verifier.equality import Equality
 from ..verifier.evidence import Run
-from ..verifier.planner import gaps, make_plan
-from ..verifier.project import Project, load_base, load_head, no_cases
+from ..verifier.project import Project, load_base, load_head
 from ..verifier.references import claimed_references
 from ..verifier.verdict import why_not
+from .attesting import attest
+from .choosing import choose, last_good_run, read_plan, reusable, would_select
 from .explaining.explain import short_form
 from .history import claim_runs, files_of
 from .progress import Progress
@@ -40,6 +36,7 @@ class ReplayedCase(Result, kw_only=True, frozen=True):
     problems: list[str]
     explanation: list[str]
     runs: list[str]
+    reused: str | None
     environment_id: str | None
     undeclared: list[str]
     log: str | None
@@ -49,6 +46,8 @@ class ReplayResult(Result, kw_only=True, frozen=True):
     status: Literal["passed", "failed", "no_inference_changes"]
     commit: str
     cases: dict[str, ReplayedCase]
+    # Cases that changed though the plan from their last good commit would not have selected them.
+    unplanned_changes: dict[str, str]
     evidence: str | None
     warnings: list[str]
 
@@ -58,38 +57,54 @@ def replay(
     *,
     base: str | None = None,
     all_cases: bool = False,
+    plan: str | Path | None = None,
     head: str = "HEAD",
     out: str | Path | None = None,
     repeat: int = 1,
     python: str | Path | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     cache: bool = True,
+    reuse: bool = True,
     repo: str | Path = ".",
     key: str | Path | None = None,
     ledger: str | Path | None = None,
     progress: Progress | None = None,
 ) -> ReplayResult:
-    """Runs the named cases, those that the diff from `base` affects, or all of them."""
+    """Runs the named cases, those that the diff from `base` or a `plan` selects, or all of them."""
+    saved = read_plan(Path(plan)) if plan is not None else None
+    base = saved.base_revision if saved and base is None else base
     if [bool(cases), base is not None, all_cases].count(True) != 1:
-        raise InputError("which cases?", hint="give exactly one of --base REV, --all and case ids")
+        raise InputError(
+            "which cases?", hint="give exactly one of --base REV, --plan F, --all and case ids"
+        )
     if repeat < 1:
         raise InputError(f"--repeat is {repeat}", hint="give 1 or more")
     git = Git(repo)
-    after = Dependencies(load_head(git.commit(head, "head")))
+    after = Dependencies(load_head(git.commit(head, "head")), cache=cache)
     before = load_base(git.commit(base, "base")) if base is not None else None
-    selected = _select(after, before, cases)
+    selected = choose(after, before, cases, saved)
     signer, policy = load_key(key), expected_policy(after.project, before)
     if out is not None:
         prepare_output(Path(out))
     options = RunOptions(python, timeout, cache, progress or Progress())
-    results, runs = {}, []
+    results, runs, missed = {}, [], {}
     with recording(after, Ledger.locate(ledger, git.root), signer, options) as recorder:
         warnings = recorder.warnings
         for number, case_id in enumerate(selected, 1):
             label = f"[{number}/{len(selected)}] {case_id}"
-            ended = [recorder.run(case_id, label) for _ in range(repeat)]
+            may_reuse = reuse and before is not None and repeat == 1
+            earlier = reusable(recorder.ledger, after, case_id, policy) if may_reuse else None
+            ended = [earlier] if earlier else [recorder.run(case_id, label) for _ in range(repeat)]
             claimed = claim_runs(recorder.ledger, after, ended)
-            results[case_id] = _compare(recorder, ended, claimed)
+            results[case_id] = _compare(recorder, ended[-1], claimed, reused=earlier is not None)
+            if all_cases and results[case_id].result in ("different", "nondeterministic", "failed"):
+                good = last_good_run(recorder.ledger, after, case_id)
+                if (
+                    good
+                    and good.run_id not in results[case_id].runs
+                    and not would_select(recorder.ledger, after, good)
+                ):
+                    missed[case_id] = good.git_commit
             runs += claimed
         evidence = attest(recorder, runs)
         if out is not None:
@@ -110,6 +125,7 @@ def replay(
         status="failed" if failed else "passed" if results else "no_inference_changes",
         commit=after.project.commit.id,
         cases=results,
+        unplanned_changes=missed,
         evidence=None if out is None else str(out),
         warnings=list(dict.fromkeys(warnings)),
     )
@@ -123,22 +139,10 @@ def expected_policy(head: Project, base: Project | None) -> Policy:
     return (base.config if base and base.config else head.config).policy
 
 
-def _select(after: Dependencies, before: Project | None, named: Sequence[str]) -> list[str]:
-    head = after.project
-    if before is not None:
-        plan = make_plan(before, after)
-        if problems := gaps(plan):
-            raise InputError(f"the plan is uncovered: {some(problems, 5, '; ')}")
-        return plan.selected_cases
-    for case_id in named:
-        head.case(case_id)
-    if not head.cases:
-        raise no_cases(head)
-    return list(dict.fromkeys(named or head.cases))
-
-
-def _compare(recorder: Recorder, ended: list[entries.Run], runs: list[Run]) -> ReplayedCase:
-    project, ledger, last = recorder.head.project, recorder.ledger, ended[-1]
+def _compare(
+    recorder: Recorder, last: entries.Run, runs: list[Run], *, reused: bool
+) -> ReplayedCase:
+    project, ledger = recorder.head.project, recorder.ledger
     case, known = project.cases[last.case_id], claimed_references(project.lock, last.case_id)
     judged = checks.judge(
         last.case_id, case, runs, known, Equality(case.tolerances, ledger.objects)
@@ -155,33 +159,8 @@ def _compare(recorder: Recorder, ended: list[entries.Run], runs: list[Run]) -> R
         problems=[p.text for p in problems if result != "failed" or p.check == "runs-passed"],
         explanation=short_form(project.commit.git, ledger, last, known) if problems else [],
         runs=[run.claim.run for run in runs],
+        reused=last.run_id if reused else None,
         environment_id=manifest.environment.id if manifest else None,
         undeclared=[file.name for file in files_of(ledger, last.undeclared)],
         log=recorder.log_path(last),
-    )
-
-
-def attest(recorder: Recorder, runs: list[Run]) -> Evidence:
-    commit, journal = recorder.head.project.commit, recorder.ledger.journal
-    statement = Replay(
-        origin=journal.origin,
-        commit=commit.id,
-        tree=commit.tree,
-        created_at=now(),
-        runs=tuple(run.claim for run in runs),
-    )
-    envelope = dsse.sign(statement, [("commit", commit.sha256)], recorder.key)
-    index, head = recorder.append([dsse.log_entry(AttestationEntry, envelope, recorder.key.public)])
-    hashes = tuple(base64.b64encode(value).decode() for value in journal.prove(index, index + 1))
-    lists = Lists.empty()
-    for run in runs:
-        lists.outputs.update(run.other_outputs)
-        if run.manifest:
-            lists.add(run.manifest)
-    return Evidence(
-        format="wfledger.evidence",
-        version=1,
-        envelope=envelope,
-        proof=Proof(index=index, hashes=hashes, checkpoint=head.note),
-        lists=lists,
     )

@@ -7,6 +7,7 @@ from typing import Literal
 from ..attest.dsse import UntrustedError, read_statement
 from ..attest.keys import SigningKey, create_key, key_path, load_key
 from ..attest.policy import has_role
+from ..ledger.arrays import intact
 from ..ledger.files import prepare_output, write_atomically
 from ..ledger.git import Git
 from ..ledger.store import Ledger
@@ -23,13 +24,13 @@ from ..verifier.differences import environment_changes, file_changes
 from ..verifier.equality import Equality
 from ..verifier.evidence import Run
 from ..verifier.project import ambient_policy, load_head
+from .attesting import attest
 from .history import claim_runs
 from .recorder import RunOptions, recording
-from .replaying import attest
 
 
 class Reproduced(Result, kw_only=True, frozen=True):
-    """`result` is reproduced, within_tolerance, different, failed, or a mismatch of inputs."""
+    """`result` is reproduced, within_tolerance, different, failed, unmeasured or a mismatch."""
 
     result: str
     problems: list[str]
@@ -91,6 +92,10 @@ def reproduce(
         own = attest(recorder, runs)
         if out is not None:
             write_atomically(out, pretty(own))
+    if unclaimed := admitted.runs.keys() - claims.keys():
+        recorder.warnings.append(
+            f"{some(sorted(unclaimed))} failed for the producer, and was not run"
+        )
     if any(signer.public.text in run.producers for run in claims.values()):
         recorder.warnings.append("this key signed the evidence too, so this is no second party")
     elif out is not None and not has_role(trusted, signer.public, "producer"):
@@ -137,6 +142,12 @@ def _outcome(
         return "recipe_mismatch", ["the evidence's recipe is not the commit's"]
     if changes := file_changes(want.assets, got.assets):
         return "assets_mismatch", [f"the assets here are not the evidence's: {some(changes)}"]
+    tolerant = (output for output in want.outputs if output.name in case.tolerances)
+    if absent := [output.name for output in tolerant if intact(ledger.objects, output) is None]:
+        return "unmeasured", [
+            f"{some(absent)} has a tolerance, which takes the producer's bytes to measure; "
+            "copy its ledger's objects/ into this one's, and run this again"
+        ]
     if changes := Equality(case.tolerances, ledger.objects).changes(want.outputs, got.outputs):
         # Equal bits from another environment are a reproduction. Unequal ones refute nothing.
         return "environment_mismatch" if moved else "different", [some(changes)]

@@ -59,6 +59,8 @@ def sweep(
     repo: str | Path = ".",
 ) -> Sweep:
     """`values` replace a parameter's usual ones: its ends and the case's own, or its list."""
+    if not limit > 0:
+        raise InputError(f"--limit is {limit}", hint="give a number above 0")
     project = load_head(Git(repo).commit(head, "head"), any_lock=True)
     case = project.case(case_id)
     grid = _grid(case, values)

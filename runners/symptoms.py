@@ -1,6 +1,5 @@
 """Signs that a run went wrong, which take no reference to see."""
 
-import hashlib
 from collections.abc import Sequence
 
 from ..ledger.arrays import Stored
@@ -32,11 +31,11 @@ def _runaway(case: Case, arrays: dict[Output, Stored], limit: float) -> str | No
     import numpy as np
 
     for output, array in arrays.items():
-        if names_output(output.name, case.allow_nonfinite) or not is_float(output.dtype):
-            continue
-        if output.nonfinite:
+        if output.nonfinite and not names_output(output.name, case.allow_nonfinite):
             return f"{output.name} is not finite"
-        if (peak := max((float(np.abs(v).max()) for v in array.numbers()), default=0)) > limit:
+        chunks = array.numbers() if is_float(output.dtype) else ()
+        peak = max((float(np.abs(v[np.isfinite(v)]).max(initial=0)) for v in chunks), default=0)
+        if peak > limit:
             return f"{output.name} reaches {peak:.3g}"
     return None
 
@@ -60,16 +59,14 @@ def _frozen_steps(case: Case, outputs: Sequence[Output], steps: dict[str, str]) 
 
 
 def _frozen_arrays(arrays: dict[Output, Stored]) -> str | None:
+    from .explaining.pictures import as_frames
+
     for output, array in arrays.items():
-        if output.name.rpartition(".")[2] in ("frames", "video") and len(array.shape) >= 3:
-            count = array.shape[0]
-            size = array.elements // max(1, count)
-            digests = {
-                hashlib.sha256(array.slice(at * size, size).tobytes()).digest()
-                for at in range(count)
-            }
-            if count > 1 and len(digests) == 1:
-                return f"all {count} frames of {output.name} are the same"
+        frames = as_frames(array)
+        if frames and frames.length > 1 and output.name.rpartition(".")[2] in ("frames", "video"):
+            first = frames.read(array, 0).tobytes()
+            if all(frames.read(array, n).tobytes() == first for n in range(1, frames.length)):
+                return f"all {frames.length} frames of {output.name} are the same"
     # Sizes and rates are integers, and may well be constant.
     varied = [
         a for o, a in arrays.items() if a.elements > 1 and (is_float(o.dtype) or o.dtype == "uint8")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -94,6 +95,7 @@ class Case(Call, kw_only=True, frozen=True):
     scope: str | None = None
     model_id: str | None = None
     binding_id: str | None = None
+    requires: tuple[Text, ...] = ()
     # Inputs
     load: Arguments | None = None
     assets: dict[Text, Text] = {}  # noqa: RUF012
@@ -160,13 +162,18 @@ def strings_in(value: object) -> Iterator[str]:
             yield from strings_in(item)
 
 
+@cache
+def _sorted_fields(kind: type[Record]) -> list[msgspec.structs.FieldInfo]:
+    return sorted(msgspec.structs.fields(kind), key=lambda field: field.name)
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
     if not isinstance(value, Record):
         return value
     plain = {}
-    for field in sorted(msgspec.structs.fields(value), key=lambda field: field.name):
+    for field in _sorted_fields(type(value)):
         item = getattr(value, field.name)
         default = {} if field.default_factory is not msgspec.NODEFAULT else field.default
         if field.name in _NOTES or item == default:

@@ -1,12 +1,13 @@
 """`wfledger.toml`: where a project's files are, and whom it trusts."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta
 
-from .decoding import check_version, convert, parse_toml
+from .decoding import check_version, convert, parse_toml, read_file
 from .errors import InputError
 from .paths import relative_path
 from .records import Record, Text, Version, digest
@@ -34,6 +35,7 @@ class Layout(Record, kw_only=True, frozen=True):
 
     matrix: str
     dependencies: str | None = None
+    models: str | None = None
     source_roots: tuple[str, ...] = (".", "src")
 
 
@@ -43,6 +45,8 @@ class Policy(Record, kw_only=True, frozen=True):
     protected_branch: Text = "main"
     evidence_matches: Literal["commit", "tree", "fingerprint"] = "commit"
     allow_tolerance: bool = False
+    require_tests: bool = False
+    test_selection: tuple[Text, ...] = ()
     required_environments: tuple[Text, ...] = ()
     keys: dict[str, TrustedKey] = {}  # noqa: RUF012
 
@@ -57,17 +61,25 @@ class Config(Policy, kw_only=True, frozen=True):
     version: Version = 1
     matrix: str = "regression/cases.json"
     dependencies: str | None = None
+    models: str | None = None
     source_roots: Annotated[tuple[str, ...], Meta(min_length=1)] = (".", "src")
 
     @property
     def layout(self) -> Layout:
         return Layout(
-            matrix=self.matrix, dependencies=self.dependencies, source_roots=self.source_roots
+            matrix=self.matrix,
+            dependencies=self.dependencies,
+            models=self.models,
+            source_roots=self.source_roots,
         )
 
     @property
     def policy(self) -> Policy:
         return Policy(**{name: getattr(self, name) for name in Policy.__struct_fields__})
+
+
+def read_config(path: Path) -> Config:
+    return parse_config(read_file(path, hint="`wfledger init` writes one"), str(path))
 
 
 def parse_config(data: bytes, where: str) -> Config:
@@ -83,6 +95,7 @@ def parse_config(data: bytes, where: str) -> Config:
         config,
         matrix=relative_path(config.matrix, f"{where}, `matrix`"),
         dependencies=dependencies,
+        models=config.models and relative_path(config.models, f"{where}, `models`"),
         source_roots=tuple(
             relative_path(root, f"{where}, `source_roots`") for root in config.source_roots
         ),

@@ -1,16 +1,49 @@
 """The declarations file: which paths affect which cases, beyond what imports show."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Annotated
 
 import msgspec
+from msgspec import Meta
 
 from .decoding import check_version, convert, parse_json
 from .errors import InputError, some, suggest
 from .paths import relative_path
-from .records import Record, Version
+from .records import Record, Sha256, Text, Version
 
 Patterns = tuple[str, ...]
+Tests = Annotated[tuple[Text, ...], Meta(min_length=1)]
+Variant = Annotated[str, Meta(pattern="^[^@]+@[^@]+$")]
+
+
+class CpuOnly(Record, kw_only=True, frozen=True):
+    """Exact paths that no inference uses, and the tests that cover them instead."""
+
+    paths: tuple[str, ...]
+    reason: Text
+    required_cpu_contracts: Tests
+
+
+class DeletedMetadata(Record, kw_only=True, frozen=True):
+    """A file that a move leaves behind, and that may go if it is exactly this."""
+
+    path: str
+    sha256: Sha256
+    reason: Text
+
+
+class Relocation(Record, kw_only=True, frozen=True):
+    """Packages and files that move from one folder to another, with nothing else changed."""
+
+    from_root: str
+    to_root: str
+    reason: Text
+    required_cpu_contracts: Tests
+    packages: tuple[Text, ...] = ()
+    files: tuple[Text, ...] = ()
+    relative_import_rewrites: tuple[tuple[Text, str], ...] = ()
+    rewrite_only_paths: tuple[str, ...] = ()
+    deleted_metadata: tuple[DeletedMetadata, ...] = ()
 
 
 class Declarations(Record, kw_only=True, frozen=True):
@@ -22,11 +55,10 @@ class Declarations(Record, kw_only=True, frozen=True):
     ignored_paths: Patterns = ()
     components: dict[str, Patterns] = {}  # noqa: RUF012
     cases: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
-    # Exemptions that are read but not granted: their paths stay under the rules above.
-    cpu_only_components: tuple[Any, ...] = ()
-    relocation_contracts: tuple[Any, ...] = ()
+    cpu_only_components: tuple[CpuOnly, ...] = ()
+    relocation_contracts: tuple[Relocation, ...] = ()
     evaluation_only_paths: tuple[str, ...] = ()
-    environment_variants: dict[str, Any] = {}  # noqa: RUF012
+    environment_variants: dict[str, Annotated[tuple[Variant, ...], Meta(min_length=1)]] = {}  # noqa: RUF012
 
     @property
     def global_rules(self) -> "Declarations":
@@ -57,6 +89,14 @@ def parse_declarations(data: bytes, where: str, case_ids: Collection[str]) -> De
                     f"{where}, case {case_id!r}: unknown component {name!r}",
                     hint=suggest(name, found.components) or "add it to `components`",
                 )
+
+    cpu_only = (path for component in found.cpu_only_components for path in component.paths)
+    roots = (root for c in found.relocation_contracts for root in (c.from_root, c.to_root))
+    for path in (*cpu_only, *roots, *found.evaluation_only_paths, *found.environment_variants):
+        if relative_path(path, where) != path or "*" in path:
+            raise InputError(
+                f"{where}: {path!r} must be an exact path", hint="write it as git does"
+            )
 
     def clean(patterns: Patterns, key: str) -> Patterns:
         # `weights/` means all that is in the folder; as written it would match nothing.

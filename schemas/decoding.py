@@ -102,6 +102,26 @@ def parse_toml(data: bytes, where: str) -> dict[str, Any]:
     return value
 
 
+def parse_yaml(data: bytes, where: str) -> Any:
+    import yaml
+
+    text = decode_text(data, where)
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    try:
+        depth = 0
+        # Counted first, since the C loader recurses without limit.
+        for event in yaml.parse(text, loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
+                event, yaml.CollectionEndEvent
+            )
+            if depth > MAX_DEPTH:
+                raise _too_deep(where)
+        return yaml.load(text, loader)
+    except (yaml.YAMLError, ValueError) as error:
+        problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        raise InputError(f"{where} is not YAML: {problem}", hint="correct that line") from None
+
+
 def convert(value: object, kind: type[T], where: str) -> T:
     """Checks parsed data against a record type."""
     try:

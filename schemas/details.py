@@ -2,11 +2,12 @@
 
 from typing import Literal
 
+from .manifest import Output
 from .records import Record
 
 
 class Event(Record, frozen=True, array_like=True):
-    """A torch module is entered or left, with short digests of the tensors that pass."""
+    """A torch module is entered or left, with short digests of the tensors, and `=` numbers."""
 
     kind: Literal["enter", "leave"]
     module: str
@@ -14,8 +15,9 @@ class Event(Record, frozen=True, array_like=True):
 
 
 class Details(Record, kw_only=True, frozen=True):
-    """`steps` has the step that made each output."""
+    """`steps` has the step that made each output. `partial` has those made before an exception."""
 
     steps: dict[str, str] = {}  # noqa: RUF012
+    partial: tuple[Output, ...] = ()
     failed_step: str | None = None
     trace: tuple[Event, ...] | None = None

@@ -106,6 +106,10 @@ class AttestationEntry(Signed, kw_only=True, frozen=True, tag="attestation"):
     """The statement of an evidence file."""
 
 
+class TestsEntry(Signed, kw_only=True, frozen=True, tag="tests"):
+    """The statement of the test gate."""
+
+
 class AcceptanceEntry(Signed, kw_only=True, frozen=True, tag="acceptance"):
     """The statement of a lock entry."""
 
@@ -115,12 +119,14 @@ class ReceiptEntry(Signed, kw_only=True, frozen=True, tag="receipt"):
 
 
 Part = RecipePart | FilesPart | OutputsPart | EnvironmentPart | PackagesPart
-Entry = Start | Run | Part | Tensors | AttestationEntry | AcceptanceEntry | ReceiptEntry
+Entry = (
+    Start | Run | Part | Tensors | AttestationEntry | TestsEntry | AcceptanceEntry | ReceiptEntry
+)
 
 _DECODER: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
 
-def encode_entry(entry: Entry) -> bytes:
+def encode_entry(entry: Entry | Signed) -> bytes:
     return canonical(entry)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from .baseline import Baseline
 from .config import Config
 from .declarations import Declarations
 from .entries import Entry
@@ -12,18 +13,22 @@ from .evidence import Evidence
 from .lock import Lock
 from .matrix import Matrix
 from .records import pretty
-from .statements import Acceptance, Envelope, Receipt, Replay, Statement
+from .statements import Acceptance, Envelope, Receipt, Replay, Statement, TestRun
+from .suite import SuiteManifest
 
 _FORMATS = {
     "config": Config,
     "matrix": Matrix,
     "declarations": Declarations,
+    "baseline": Baseline,
+    "test-manifest": SuiteManifest,
     "lock": Lock,
     "evidence": Evidence,
     "receipt": Envelope,
     "replay-statement": Statement[Replay],
     "acceptance-statement": Statement[Acceptance],
     "receipt-statement": Statement[Receipt],
+    "tests-statement": Statement[TestRun],
     "log-entry": Entry,
 }
 

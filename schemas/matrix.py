@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .case import ArrayContract, Call, Case, JsonInput, Parameter, Tolerance
 from .decoding import convert, parse_json
@@ -28,7 +28,24 @@ _Faults = Iterator[tuple[str, str, str]]
 
 
 def parse_matrix(data: bytes, where: str) -> Matrix:
-    return {name: parse_case(name, case, where) for name, case in raw_cases(data, where).items()}
+    cases = {name: parse_case(name, case, where) for name, case in raw_cases(data, where).items()}
+    for case_id, case in cases.items():
+        for name in (name for name in case.requires if name not in cases):
+            hint = suggest(name, cases) or "remove it"
+            raise InputError(f"{where}, case {case_id!r}, `requires`: no case {name!r}", hint=hint)
+    return cases
+
+
+def required_with(cases: Matrix, selected: Iterable[str]) -> dict[str, str | None]:
+    """The selected cases, then all that they require, each with the case that requires it."""
+    found: dict[str, str | None] = dict.fromkeys(selected)
+    waiting = list(found)
+    for case_id in waiting:
+        for name in cases[case_id].requires if case_id in cases else ():
+            if name not in found:
+                found[name] = case_id
+                waiting.append(name)
+    return found
 
 
 def raw_cases(data: bytes, where: str) -> dict[str, object]:
@@ -67,11 +84,6 @@ def parse_case(case_id: str, value: object, file: str) -> Case:
 
 
 def _check_keys(value: dict[str, object], where: str) -> None:
-    if "requires" in value:  # Ignoring it would skip cases that its author relies on.
-        raise InputError(
-            f"{where}: this version of wfledger cannot run `requires`",
-            hint="give both cases the same components instead",
-        )
     if "sequence" in value and (clash := [key for key in _LONE_CALL if key in value]):
         raise InputError(f"{where}: `sequence` cannot go with `{clash[0]}`", hint="remove one")
     for key, kind in _TABLES.items():
@@ -120,6 +132,8 @@ def _step_faults(case: Case) -> _Faults:
 
 
 def _contract_faults(case: Case) -> _Faults:
+    if case.resume and case.tolerances:
+        yield "resume", "it is checked bit for bit, so cannot go with `tolerances`", "remove one"
     for name, contract in case.array_contracts.items():
         if contract.min is not None and contract.max is not None and contract.min > contract.max:
             yield "array_contracts", f"`min` of {name!r} is above its `max`", "swap them"

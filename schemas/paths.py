@@ -31,15 +31,22 @@ def is_bytecode(path: str) -> bool:
 
 def matches(path: str, patterns: tuple[str, ...]) -> bool:
     """Case-sensitive shell wildcards over the whole path; `*` crosses `/`."""
-    return bool(patterns) and _compile(patterns).match(path) is not None
+    for pattern in patterns:
+        # Most patterns fail on their start or are only a start, which spares compiling them.
+        start, rest = split_pattern(pattern)
+        if path.startswith(start) and (rest in ("*", "**") or fnmatch.fnmatchcase(path, pattern)):
+            return True
+    return False
+
+
+@cache
+def split_pattern(pattern: str) -> tuple[str, str]:
+    """The text before the first wildcard, and the rest."""
+    start = re.split(r"[*?\[]", pattern)[0]
+    return start, pattern[len(start) :]
 
 
 def names_output(name: str, patterns: Iterable[str]) -> bool:
     """Whether a pattern matches an output, or a value that the output is part of."""
     name = re.sub(r"@\d+$", "", name)  # An earlier forward pass goes by the last one's name.
     return matches(name, tuple(form for p in patterns for form in (p, p + ".*")))
-
-
-@cache
-def _compile(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, patterns)))

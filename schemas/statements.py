@@ -62,6 +62,13 @@ class OtherRuns(Record, kw_only=True, frozen=True):
     outputs: Sha256 | None = None
 
 
+class Source(Record, kw_only=True, frozen=True):
+    """Where a run happened, if that was not at the statement's commit."""
+
+    commit: GitId
+    tree: GitId
+
+
 class RunClaim(Record, kw_only=True, frozen=True):
     """One run. With no `roots` it left no outputs; failed with `roots`, it broke a contract.
 
@@ -74,6 +81,7 @@ class RunClaim(Record, kw_only=True, frozen=True):
     status: RunStatus
     fingerprint: Sha256
     roots: Roots | None = None
+    reused_from: Source | None = None
     host: str | None = None
     error: str | None = None
     undeclared: Count = 0
@@ -91,6 +99,27 @@ class Replay(Predicate, kw_only=True, frozen=True):
     tree: GitId
     created_at: str
     runs: tuple[RunClaim, ...]
+
+
+class TestRun(Predicate, kw_only=True, frozen=True):
+    """A producer's word on a test suite. `files` has each test file's count of nodes.
+
+    `clean` says that the work tree was the commit's, and `nodes` is the digest of their ids.
+    """
+
+    TYPE: ClassVar[str] = "urn:wfledger:tests:v1"
+    ROLE: ClassVar[Role] = "producer"
+
+    origin: Text
+    commit: GitId
+    tree: GitId
+    created_at: str
+    clean: bool
+    selection: tuple[str, ...]
+    nodes: Sha256
+    files: dict[str, Count]
+    report_sha256: Sha256
+    problems: tuple[str, ...]
 
 
 class Acceptance(Predicate, kw_only=True, frozen=True):

@@ -1,6 +1,7 @@
 """Tolerances, verification classes, reproduce and sweep."""
 
 import json
+import shutil
 
 import pytest
 
@@ -152,6 +153,31 @@ def test_classes_are_computed_from_who_did_what(project, tmp_path):
     assert classes(*both, key=gate) == ["ATTESTED", "ATTESTED", "RECORDED"]
 
 
+def test_two_producers_that_each_match_their_own_reference_have_reproduced_nothing(
+    repo, monkeypatch, tmp_path
+):
+    second = repo.new_key("second", "producer")
+    repo.run("import os\ndef run():\n    return os.environ['MKL_NUM_THREADS']")
+    for threads in "12":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        repo.approve("case")
+    for threads, key in (("1", repo.key), ("2", second)):
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        repo.replay("case", key=key, ledger=tmp_path / threads, out=tmp_path / f"{threads}.json")
+    verdict = repo.verify(
+        tmp_path / "1.json", tmp_path / "2.json", all_cases=True, receipt=tmp_path / "r"
+    )
+    assert (verdict.passed, verdict.cases["case"].verification_class) == (True, "RECORDED")
+
+
+def test_a_tolerance_cannot_be_reproduced_without_the_producers_bytes(tolerant, tmp_path):
+    tolerant.replay()
+    command = ("reproduce", tolerant.evidence, "--ledger", tmp_path / "second")
+    assert tolerant.json(*command, code=2)["cases"]["case"]["result"] == "unmeasured"
+    shutil.copytree(tolerant.ledger / "objects", tmp_path / "second/objects", dirs_exist_ok=True)
+    assert tolerant.json(*command)["cases"]["case"]["result"] == "within_tolerance"
+
+
 def test_a_stranger_reproduces_with_one_command(project, tmp_path):
     project.refactor()
     project.replay()
@@ -233,7 +259,8 @@ def test_a_value_out_of_range_is_refused_before_anything_runs(swept):
             {"sequence": [{"name": n} for n in "abc"]},
             "the steps a, b, c",
         ),
-        ("{'frames': np.stack([np.random.rand(4, 4)] * 3)}", {}, "all 3 frames"),
+        ("{'frames': np.stack([np.random.rand(4, 5)] * 6)}", {}, "all 6 frames"),
+        ("{'video': np.random.rand(1, 3, 1, 8, 8).repeat(5, 2)}", {}, "all 5 frames"),
     ],
 )
 def test_a_world_that_stands_still(repo, value, case, message):

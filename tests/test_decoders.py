@@ -182,6 +182,7 @@ def test_what_rgb_frames_alone_would_hide():
     assert decoded(video("d.mkv", "ffv1", late=3)).keys() - plain.keys() == {".times"}
     low, high = (decoded(video(f"{tone}.mkv", "ffv1", tone=tone)) for tone in (0.1, 0.2))
     assert [name for name in low if low[name] != high[name]] == [".audio.samples"]
+    assert low[".audio.delay"][2] == bytes(8)
 
 
 def test_a_long_video_streams():
@@ -276,7 +277,7 @@ def test_arrays_are_their_raw_bytes_not_their_container():
 
 def test_a_pickle_is_never_loaded():
     np.save("a.npy", np.array([print], object))
-    with pytest.raises(DecodeError, match="Python objects"):
+    with pytest.raises(DecodeError, match="pickles are never loaded"):
         decoded("a.npy")
 
 
@@ -295,9 +296,21 @@ def test_every_value_of_json_counts_and_its_spacing_does_not():
     assert decoded(written("a.json", '\ufeff{"b":[1,\r\n2],"a":0}')) == decoded(
         written("b.json", '{"a":0,"b":[1,2]}')
     )
-    for text in ("{}", '{"a": 1, "a": 2}', "[" * 5000):
+    for text in ('{"a": 1, "a": 2}', "[" * 5000):
         with pytest.raises(DecodeError):
             decoded(written("a.json", text))
+
+
+def test_a_file_with_no_values_is_an_empty_output():
+    np.savez("a.npz")
+    save_file({}, "a.safetensors")
+    cloud = "ply\nformat ascii 1.0\nelement vertex 0\nproperty float x\n"
+    clouds = (
+        written("a.ply", cloud + "end_header\n"),
+        written("b.ply", cloud + "element camera 1\nproperty float f\nend_header\n1\n"),
+    )
+    for name in ("a.npz", "a.safetensors", written("a.json", "[]"), *clouds):
+        assert decoded(name)[""] == ("uint8", [0], b"")
 
 
 def test_what_expands_past_the_limit_is_refused(monkeypatch):

@@ -201,6 +201,15 @@ def test_a_report_never_outlives_a_job_that_could_not_decide(folder):
     assert json.loads(folder.read("report.json"))["status"] == "failed"
 
 
+def test_a_report_never_replaces_an_input(folder):
+    for command, name in ((COMPARE[:-2], "old/a/manifest.json"), (AUDIT, "cases.json")):
+        before = folder.read(name)
+        assert "would overwrite" in folder.cli(*command, "--report", name, code=2).stderr
+        assert folder.read(name) == before
+    for _ in range(2):
+        folder.cli(*COMPARE[:-2], "--report", "new/a/report.json")
+
+
 def test_accepted_assets_and_a_single_case_file(folder):
     folder.write({"one.json": CASE})
     folder.cli("run", "--case", "one.json", "--source-root", "code", "--output-dir", "single")

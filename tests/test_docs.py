@@ -49,7 +49,7 @@ def test_the_readmes_commands(tmp_path):
     repo.branch("change")
     repo.edit("model.py", *models.tiny().refactor)
     output = shell(gate)
-    assert "classifier: equal\nverified" in output
+    assert "classifier: equal (LOCAL)\nverified" in output
     assert output.endswith("classifier  passed\n")
 
 
@@ -57,7 +57,7 @@ def test_the_example_files_load():
     cases = parse_matrix(blocks("docs/cases.md", "json")[0].encode(), "")
     assert parse_declarations(blocks("docs/plans.md", "json")[0].encode(), "", cases).components
     manual = "".join(
-        page(f"docs/{name}.md") for name in ("cases", "sequences", "exports", "explaining")
+        page(f"docs/{name}.md") for name in ("cases", "plans", "sequences", "exports", "explaining")
     )
     assert (
         len([parse_matrix(text.encode(), "") for text in blocks("docs/sequences.md", "json")]) == 2

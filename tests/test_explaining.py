@@ -98,7 +98,11 @@ COUNTER = """
 
 @pytest.mark.parametrize(
     ("slip", "step"),
-    [("self.n += 1 + (self.n > 0)", "middle"), ("self.n += 1; assert self.n < 3", "aa")],
+    [
+        ("self.n += 1 + (self.n > 0)", "middle"),
+        ("self.n += 1; assert self.n < 3", "aa"),
+        ("self.n += 2; assert self.n < 5", "zz"),
+    ],
 )
 def test_the_earliest_step_is_by_order_and_counts_files_and_errors(repo, slip, step):
     steps = [
@@ -111,6 +115,29 @@ def test_the_earliest_step_is_by_order_and_counts_files_and_errors(repo, slip, s
     repo.edit("model.py", "self.n += 1", slip)
     repo.replay("case")
     assert repo.json("explain", "case", code=1)["first_divergent_step"] == step
+
+
+def test_a_skipped_forward_pass_is_blamed_on_the_step_that_skipped_it(repo):
+    source = """
+        class Net:
+            seen = False
+            def register_forward_hook(self, hook):
+                self.hook = hook
+            def __call__(self, x):
+                if True:
+                    self.hook(self, (), x)
+                self.seen = True
+        class Pipeline(Net):
+            def __init__(self):
+                self.enc = self
+        """
+    steps = [{"name": name, "call": {"x": x}} for x, name in enumerate("ab")]
+    repo.run(source, target="model:Pipeline", sequence=steps, capture_modules=["enc"])
+    repo.approve()
+    repo.edit("model.py", "if True", "if not self.seen")
+    assert "not of HEAD" in repo.json("explain", "case")["notes"][0]
+    repo.replay("case")
+    assert repo.json("explain", "case", code=1)["first_divergent_step"] == "b"
 
 
 def test_a_ledger_without_the_references_bytes_says_so_and_can_remake_them(project, tmp_path):
@@ -205,6 +232,15 @@ def test_bisect_looks_past_an_approved_change_and_into_a_merge(project):
     project.refactor()
     project.git("merge", "--no-edit", "side")
     assert project.json("bisect", "net", "--good", "main")["first_bad_commit"] == culprit
+
+
+def test_bisect_on_a_host_that_gives_other_bits_than_the_lock_has(project):
+    project.change_outputs()
+    project.approve("net")
+    culprit = project.edit("net.py", "np.zeros", "np.ones")
+    project.change_outputs("1e-2")
+    found = project.json("bisect", "net", "--good", "main", env={"FAULT": "drift"})
+    assert (found["first_bad_commit"], "changed again" in found["notes"][0]) == (culprit, True)
 
 
 def test_export_is_read_back_by_safetensors(repo, tmp_path):

@@ -68,7 +68,7 @@ def test_how_a_file_was_saved_does_not_matter(encoding, newline):
         (case(id="b"), "`id` is 'b'"),
         (case(assets={"a/b": "x"}), "asset name"),
         (case(export_artifacts=["../x"]), "not a plain relative path"),
-        (case(requires=["b"]), "cannot run `requires`"),
+        (case(requires=["b"]), "`requires`: no case 'b'"),
         (case(array_contract={}), "did you mean `array_contracts`"),
         (
             case(array_contracts={"r": {"shap": [1]}}),

@@ -4,6 +4,8 @@ import pytest
 
 from support import CASES, MATRIX
 from wfledger.schemas.errors import WfledgerError
+from wfledger.verifier import scan_cache
+from wfledger.verifier.scanning import Imports
 
 BOTH = ["net", "other"]
 RULES = {
@@ -24,9 +26,9 @@ def declared(project):
 
 def selected(project, files):
     """Also holds each fingerprint to the plan: it moves if the change selects its case."""
-    before = project.plan().fingerprints
+    before = project.plan(fingerprints=True).fingerprints
     project.commit(files)
-    plan = project.plan()
+    plan = project.plan(fingerprints=True)
     moved = [case for case, value in plan.fingerprints.items() if before.get(case) != value]
     assert moved == plan.selected_cases
     return plan.selected_cases
@@ -124,6 +126,49 @@ def test_a_new_plugin_selects_the_case_that_discovers_it(project, name):
     assert selected(project, {"ops/fast.py": "", "other.py": "import ops.fast"}) == BOTH
 
 
+@pytest.mark.parametrize(
+    ("use", "reached"),
+    [
+        ("from pkg import A", ["pkg/a.py"]),
+        ("import pkg.other", []),
+        ("import pkg", ["pkg/a.py", "pkg/b.py"]),
+        ("from pkg import *", ["pkg/a.py", "pkg/b.py"]),
+    ],
+)
+def test_a_lazy_table_is_read_by_symbol(repo, use, reached):
+    table = """
+        TABLE = {"A": (".a", "A"), "B": (".b", "B")}
+        def __getattr__(name):
+            return getattr(import_module(TABLE[name][0], __name__), name)
+        """
+    files = {"pkg/__init__.py": table, "pkg/a.py": "", "pkg/b.py": "", "pkg/other.py": ""}
+    repo.commit(files | {"model.py": use, MATRIX: {"case": {"target": "model:run"}}})
+    repo.commit({"pkg/a.py": "# edited", "pkg/b.py": "# edited"})
+    assert [
+        r.path for r in repo.plan("HEAD~").reasons["case"] if r.kind == "static_import"
+    ] == reached
+
+
+def test_a_broken_file_that_a_change_starts_to_import(project):
+    project.commit({"draft.py": "def broken(:"})
+    project.land()
+    project.edit("other.py", "def", "import draft\ndef")
+    assert "draft.py" in project.plan().graph_errors["other"]
+
+
+def test_verify_never_believes_the_cache(project, monkeypatch):
+    project.change_outputs()
+    project.commit({"other.py": "import layers"})
+    project.land()
+    project.refactor()
+    with monkeypatch.context() as poison:
+        poison.setattr(scan_cache, "scan", lambda source: Imports())
+        poisoned = project.plan()
+    assert project.plan().reasons == poisoned.reasons != project.plan(cache=False).reasons
+    monkeypatch.setattr(scan_cache, "load_cached", None)
+    assert set(project.verify().cases) == set(BOTH)
+
+
 def test_a_module_behind_a_link(declared):
     declared.git("mv", "layers.py", "real.txt")
     (declared.root / "layers.py").symlink_to("real.txt")
@@ -160,7 +205,7 @@ def test_what_a_reference_read_selects_its_case(declared):
         assert selected(declared, files) == ["other"]
         assert declared.plan().reasons["other"][0].kind == "recorded_import"
     declared.land()
-    assert selected(declared, {"tools/b.yaml": "never read", "tools/d.py": ""}) == []
+    assert selected(declared, {"tools/b.yaml": "never read", "tools/d.sh": ""}) == []
 
 
 def test_committed_assets_and_files_that_a_recipe_names(declared):
@@ -179,11 +224,14 @@ def test_the_matrix_is_compared_by_meaning(project):
 
 
 def test_trust_selects_nothing_and_the_lock_moves_no_fingerprint(project):
-    before = project.plan().fingerprints
+    before = project.plan(fingerprints=True).fingerprints
     project.new_key("host", "producer")
     assert project.plan().selected_cases == []
     project.approve("other")
-    assert (project.plan().selected_cases, project.plan().fingerprints) == (["other"], before)
+    assert (project.plan().selected_cases, project.plan(fingerprints=True).fingerprints) == (
+        ["other"],
+        before,
+    )
     project.edit("wfledger.toml", '"src"', '"lib"')
     assert project.plan().selected_cases == BOTH
 
@@ -240,7 +288,9 @@ def test_flags_stand_in_for_the_config(declared):
         declared.plan()
     flags = ("--matrix", MATRIX, "--dependencies", declared.root / "rules.json")
     plan = declared.json("plan", "--base", "main", *flags, cwd=declared.root / "regression")
-    assert plan["reasons"] == {"net": [{"kind": "static_import", "path": "layers.py"}]}
+    assert plan["reasons"] == {
+        "net": [{"kind": "static_import", "path": "layers.py", "chain": ["net.py", "layers.py"]}]
+    }
 
 
 def test_a_failed_plan_replaces_the_one_before(project, tmp_path):

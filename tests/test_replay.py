@@ -179,10 +179,10 @@ def test_the_checkouts_copy_of_a_committed_file_never_stands_in(repo, how):
     )
 
 
-def test_an_asset_in_a_submodule_must_be_at_the_pinned_commit(repo):
+def test_an_asset_in_a_submodules_checkout_must_be_at_the_pinned_commit(repo):
     vendor = Repo.create(repo.root / "vendor")
     old, _ = vendor.commit({"w.txt": "1"}), vendor.commit({"w.txt": "2"})
-    assert repo.run(ONE, assets={"w": "vendor/w.txt"}).status == "passed"
+    assert repo.run(ONE, assets={"w": str(vendor.root / "w.txt")}).status == "passed"
     vendor.git("checkout", "-q", old)
     assert "submodule vendor" in repo.replay("case").cases["case"].problems[0]
 
@@ -319,8 +319,8 @@ def test_an_asset_folder_that_is_partly_committed(repo):
     assert repo.replay("case").cases["case"].result == "equal"
 
 
-def test_an_lfs_pointer_is_refused_by_name(repo):
-    pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
+def test_an_lfs_pointer_with_extensions_is_refused_by_name(repo):
+    pointer = "version https://git-lfs.github.com/spec/v1\next-0-x sha256:00\nsize 1\n"
     ran = repo.run("def run():\n    return open('w.bin').read()", {"w.bin": pointer})
     assert "w.bin is a Git LFS pointer" in ran.error
 

@@ -191,6 +191,28 @@ def test_a_selected_file_is_decoded_as_it_was_after_its_step(repo):
     assert [floats(ran, f"{name}.file", "i8") for name in "ab"] == [[1, 1], [2, 2]]
 
 
+def test_a_selected_file_of_any_type_counts_by_content_and_must_be_this_runs(repo, tmp_path):
+    source = (
+        "def run(path, text):\n    text and open(path, 'w').write(text)\n    return {'mesh': path}"
+    )
+    path = str(tmp_path / "scene.glb")
+    ran = repo.run(source, call={"path": path, "text": "one"}, result_outputs=["mesh"])
+    assert ran.bytes("result.mesh") == b"one"
+    stale = repo.run(source, call={"path": path, "text": ""}, result_outputs=["mesh"])
+    assert "not a file that this run wrote" in stale.error
+
+
+def test_an_export_that_a_later_step_overwrites_is_pointed_out(repo):
+    steps = [
+        step(n, method="write", call={"path": "${OUTPUT_DIR}/a.npy", "value": v}, outputs=[])
+        for n, v in (("a", 1), ("b", 2))
+    ]
+    assert (
+        "only the last version"
+        in world(repo, sequence=steps, export_artifacts=["a.npy"]).result.warnings[0]
+    )
+
+
 def test_pinned_assets_and_json_inputs(repo, tmp_path):
     path = tmp_path / "observation.json"
     path.write_text(json.dumps({"where": "${ASSET:o}", "n": 3}))

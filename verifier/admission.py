@@ -31,9 +31,10 @@ def admit(files: dict[str, Evidence], head: Dependencies, policy: Policy) -> Adm
             fix = "replay with a key that base trusts as a producer, and leave the file as it is"
             admitted.problems.append(Problem("evidence-signed", name, f"{error}; {fix}"))
     # Within one log its order is certain. Across logs there are only clocks.
-    one_log = len({attested.replay.origin for attested in opened.values()}) == 1
-    order = attrgetter("evidence.proof.index" if one_log else "replay.created_at")
+    one_log = len({attested.statement.origin for attested in opened.values()}) == 1
+    order = attrgetter("evidence.proof.index" if one_log else "statement.created_at")
     stale: dict[str, list[Run]] = {}
+    outdated: dict[Problem, str] = {}
     for name in sorted(opened, key=lambda name: order(opened[name])):
         attested = opened[name]
         admitted.files.append(attested)
@@ -44,11 +45,21 @@ def admit(files: dict[str, Evidence], head: Dependencies, policy: Policy) -> Adm
             failures.append(("evidence-logged", None, text))
         for check, only, text in failures:
             about = f"{only.claim.case} in {name}" if only else name
-            admitted.problems.append(Problem(check, about, f"{text}; replay at head"))
+            problem = Problem(check, about, f"{text}; make it again at head")
+            if only and policy.evidence_matches == "fingerprint":
+                outdated[problem] = only.claim.case
+            else:
+                admitted.problems.append(problem)
         for run in attested.runs:
             failed = {check for check, only, _ in failures if only is None or only is run}
             admitted.tainted.setdefault(run.claim.case, set()).update(failed)
             (stale if failed else admitted.runs).setdefault(run.claim.case, []).append(run)
+    # Old evidence may serve for some cases, while newer evidence makes up for the others.
+    for problem, case_id in outdated.items():
+        if case_id in admitted.runs:
+            admitted.tainted[case_id].discard("source-matches")
+        else:
+            admitted.problems.append(problem)
     # The verdict is a rejection already. These only spare it a misleading "no run".
     admitted.runs = stale | admitted.runs
     return admitted

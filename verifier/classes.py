@@ -9,6 +9,7 @@ from ..ledger.snapshot import describe_files
 from ..schemas.case import Case
 from ..schemas.manifest import Manifest
 from ..schemas.statements import VerificationClass
+from .attempts import alike
 from .evidence import Run
 
 
@@ -26,7 +27,11 @@ def _reproduced(case: Case, one: Run, other: Run, head: Commit) -> bool:
     # One host can hold two keys, but then it has one log.
     apart = one.origin != other.origin and _disjoint(one.producers, other.producers)
     complete = not one.claim.undeclared and not other.claim.undeclared
-    return apart and complete and one.manifest is not None and _public(case, one.manifest, head)
+    if not (apart and complete and one.manifest and other.manifest):
+        return False
+    # Each may match the reference of its own environment, and still not the other.
+    agree = one.manifest.outputs == other.manifest.outputs or alike(one.manifest, other.manifest)
+    return agree and _public(case, one.manifest, head)
 
 
 def _disjoint(one: Collection[str], other: Collection[str]) -> bool:

@@ -4,18 +4,19 @@ import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..attest.dsse import UntrustedError, log_entry
+from ..attest.dsse import UntrustedError, claimed_type, log_entry
 from ..attest.keys import PublicKey
 from ..attest.notes import open_checkpoint
 from ..attest.policy import authenticate
 from ..ledger import merkle
+from ..ledger.git import Commit
 from ..ledger.snapshot import describe_files
 from ..schemas.config import Policy
-from ..schemas.entries import AttestationEntry, encode_entry
+from ..schemas.entries import AttestationEntry, TestsEntry, encode_entry
 from ..schemas.errors import some
 from ..schemas.evidence import Evidence, Lists
 from ..schemas.manifest import Manifest, Output
-from ..schemas.statements import Replay, RunClaim
+from ..schemas.statements import Replay, RunClaim, Source, TestRun
 from .dependencies import Dependencies
 from .fingerprints import fingerprint
 
@@ -35,7 +36,7 @@ class Run:
 @dataclass(frozen=True)
 class Attested:
     evidence: Evidence
-    replay: Replay
+    statement: Replay | TestRun
     signers: dict[str, PublicKey]
     runs: list[Run]
 
@@ -52,6 +53,9 @@ def _attach(claim: RunClaim, lists: Lists, origin: str, producers: tuple[str, ..
 
 def open_evidence(evidence: Evidence, policy: Policy) -> Attested:
     """`evidence-signed`. Raises UntrustedError."""
+    if claimed_type(evidence.envelope) == TestRun.TYPE:
+        tests = authenticate(evidence.envelope, TestRun, policy)
+        return Attested(evidence, tests.statement.predicate, tests.signers, [])
     authentic = authenticate(evidence.envelope, Replay, policy)
     replay = authentic.statement.predicate
     if altered := evidence.lists.altered():
@@ -73,29 +77,44 @@ def not_logged(attested: Attested, policy: Policy) -> str | None:
     return problems[0] if all(problems) else None
 
 
+def is_of(source: Source, head: Commit, policy: Policy) -> bool:
+    """Whether what was done at `source` was done at head, as far as the policy cares."""
+    return source.tree == head.tree and (
+        source.commit == head.id or policy.evidence_matches != "commit"
+    )
+
+
 def source_mismatches(
     attested: Attested, head: Dependencies, policy: Policy
 ) -> Iterator[tuple[Run | None, str]]:
     """`source-matches`: each problem, with the run it concerns or None for all."""
-    replay, commit, scope = attested.replay, head.project.commit, policy.evidence_matches
-    same = replay.tree == commit.tree and (replay.commit == commit.id or scope != "commit")
-    if not same and scope != "fingerprint":
-        yield None, f"it is for commit {replay.commit[:12]}, but head is {commit.id[:12]}"
+    statement, commit = attested.statement, head.project.commit
+    stated = Source(commit=statement.commit, tree=statement.tree)
+    widened = policy.evidence_matches == "fingerprint" and isinstance(statement, Replay)
+    if not widened and not is_of(stated, commit, policy):
+        yield None, f"it is for commit {stated.commit[:12]}, but head is {commit.id[:12]}"
         return
     manifests = [run.manifest for run in attested.runs if run.manifest]
     actual = describe_files(commit, {file.name for m in manifests for file in m.sources})
     for run in attested.runs:
         case_id, sources = run.claim.case, run.manifest.sources if run.manifest else ()
-        if wrong := [file.name for file in sources if actual.get(file.name) != file]:
+        source = run.claim.reused_from or stated
+        # A submodule's files are not in this clone. Its pinned id is in the tree and fingerprint.
+        wrong = [
+            f.name for f in sources if actual.get(f.name) != f and not commit.submodule_of(f.name)
+        ]
+        if wrong:
             yield run, f"its run read source files that are not head's: {some(wrong)}"
-        elif not same and case_id in head.project.cases:
-            read = (file.name for file in sources)
-            if run.claim.fingerprint != fingerprint(head, case_id, read):
-                yield run, f"what it depends on changed since commit {replay.commit[:12]}"
+        elif is_of(source, commit, policy) or case_id not in head.project.cases:
+            continue
+        elif not widened:
+            yield run, f"its run is from commit {source.commit[:12]}, but head is {commit.id[:12]}"
+        elif run.claim.fingerprint != fingerprint(head, case_id, (file.name for file in sources)):
+            yield run, f"what it depends on changed since commit {source.commit[:12]}"
 
 
 def _not_in_log(attested: Attested, key: PublicKey, origins: tuple[str, ...]) -> str | None:
-    proof, origin = attested.evidence.proof, attested.replay.origin
+    proof, origin = attested.evidence.proof, attested.statement.origin
     checkpoint = open_checkpoint(proof.checkpoint, key)
     if checkpoint is None:
         return "its checkpoint is not signed by its producer"
@@ -103,7 +122,8 @@ def _not_in_log(attested: Attested, key: PublicKey, origins: tuple[str, ...]) ->
         return f"its checkpoint is of the log {checkpoint.origin}, not {origin}"
     if origins and origin not in origins:
         return f"it comes from the log {origin}, and the policy pins {some(origins)}"
-    entry = log_entry(AttestationEntry, attested.evidence.envelope, key)
+    kind = AttestationEntry if isinstance(attested.statement, Replay) else TestsEntry
+    entry = log_entry(kind, attested.evidence.envelope, key)
     leaf = merkle.leaf_hash(encode_entry(entry))
     try:
         hashes = [base64.b64decode(value, validate=True) for value in proof.hashes]

@@ -16,10 +16,11 @@ from ..ledger.objects import ObjectStore
 from ..ledger.store import Ledger
 from ..schemas.config import LOCK_FILE, Policy
 from ..schemas.decoding import read_file
-from ..schemas.errors import InputError
+from ..schemas.errors import InputError, some
 from ..schemas.evidence import parse_evidence
 from ..schemas.lock import case_of
 from ..schemas.records import sha256
+from ..schemas.statements import TestRun
 from . import checks, references
 from .admission import Admitted, admit
 from .attempts import deciding_runs, retried
@@ -30,6 +31,7 @@ from .planner import Plan, gaps, make_plan
 from .policy_changes import policy_changes
 from .project import Project, load_base, load_head, no_cases, trusted_policy
 from .receipts import ReceiptWriter
+from .suites import suite_problems
 from .verdict import CHECKS, CaseVerdict, Check, CheckName, Problem, Verdict, why_not
 
 
@@ -70,8 +72,15 @@ def verify(
     admitted = admit(parsed, after, trusted)  # 2
     gate = _Gate(before, after, trusted, plan, admitted, store.objects if deep else None)
     gate.check_lock(reference_index)  # 3
+    suites = [file.statement for file in admitted.files if isinstance(file.statement, TestRun)]
+    gate.problems += suite_problems(suites, plan.required_cpu_contracts, trusted)
     verdict = gate.judge_cases(writer)  # 4
     verdict.warnings.extend(_doubts(base, old, before, after.project))
+    if plan.required_cpu_contracts and not trusted.require_tests:
+        verdict.warnings.append(
+            f"this pass relies on {some(plan.required_cpu_contracts)}, "
+            "which only a policy with `require_tests` checks"
+        )
     if writer is not None and verdict.passed:
         notes = [attested.evidence.proof.checkpoint for attested in admitted.files]
         verdict.warnings.extend(writer.write(verdict, plan, files, notes, new, store, all_cases))

@@ -1,225 +1,224 @@
-"""The import graph of one commit, read from its source and never by running it.
+"""The import graph of one commit.
 
 It errs towards more edges: an import counts at any depth and under any condition, and a name
 leads to every file that could provide it under any source root.
 """
 
-import ast
 import re
-import sys
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from ..ledger.git import Commit
+from ..ledger.git import SUBMODULE, Commit
+from .scan_cache import ScanCache
+from .scanning import Imports, absolute
 
-_MODULE_STRING = re.compile(r"(\w+(?:\.\w+)+)(?::[\w.]+)?|(\w+):[\w.]+")
-_IMPORTERS = ("import_module", "__import__")
-
-
-@dataclass
-class Closure:
-    """The files that a case's target can import, each with the file that imports it."""
-
-    files: dict[str, str | None] = field(default_factory=dict)
-    errors: list[str] = field(default_factory=list)
-    computed: list[str] = field(default_factory=list)
-
-
-@dataclass
-class _Imports:
-    """Names may start with dots, as in the source."""
-
-    names: set[str] = field(default_factory=set)
-    prefixes: set[str] = field(default_factory=set)
-    stars: set[str] = field(default_factory=set)
-    computed_lines: list[int] = field(default_factory=list)
-    error: str | None = None
+_IMPORTABLE = (".py", ".so", ".pyd", ".pyc")
 
 
 class ImportGraph:
-    def __init__(self, commit: Commit, roots: Iterable[str], like: "ImportGraph | None") -> None:
-        """`like` is another commit's graph, whose parsing of equal files is reused."""
-        self._commit = commit
+    def __init__(
+        self, commit: Commit, roots: Iterable[str], scans: ScanCache, like: "ImportGraph | None"
+    ) -> None:
+        """`like` is another commit's graph. If it has the same paths, names lead to the same."""
+        self.commit, self.scans = commit, scans
         self._roots = ["" if root == "." else root + "/" for root in roots]
-        self._parsed: dict[str, _Imports] = like._parsed if like else {}
-        self._found: dict[str, list[str]] = {}
+        self._like = like
+        self._found: dict[str, tuple[str, ...]] = {}
+        self._edges: dict[str, set[str]] = {}
+        self._resolved: dict[tuple[str, str], tuple[set[str], list[tuple[str, str, str]]]] = {}
 
-    def closure(self, modules: Iterable[str]) -> Closure:
-        closure = Closure()
-        seen: set[str] = set()
-        level: list[tuple[str, str | None]] = [(p, None) for m in modules for p in self._files(m)]
-        while level:
-            sources = {}
-            for path, importer in level:
-                if path not in seen:
-                    seen.add(path)
-                    real, links = self._commit.follow(path)
-                    for reached in (*links, real):
-                        if reached in self._commit.files:
-                            closure.files.setdefault(reached, importer)
-                    if real in self._commit.files and path.endswith(".py"):
-                        sources[path] = self._commit.files[real].oid
-            for oid, data in self._commit.git.read({*sources.values()} - {*self._parsed}).items():
-                self._parsed[oid] = _parse(data)
-            level = []
-            for path, oid in sources.items():
-                imports = self._parsed[oid]
-                if imports.error:
-                    closure.errors.append(f"{path}: {imports.error}")
-                closure.computed += [f"{path}:{line}" for line in imports.computed_lines]
-                level += [(found, path) for found in self._edges(path, imports)]
-        return closure
+    def could_import(self, path: str) -> bool:
+        """False for a path that is in no closure, which can be told without reading any."""
+        odd = self.commit.links or path in self.commit.submodules
+        return bool(odd) or path.endswith(_IMPORTABLE)
+
+    def closure(self, modules: Iterable[str]) -> set[str]:
+        reached: set[str] = set()
+        for level in self._levels(modules):
+            reached |= level
+        for path in list(reached) if self.commit.links else ():
+            real, links = self.commit.follow(path)
+            reached.update([real, *links])
+        return reached & self.commit.files.keys() if self.commit.links else reached
+
+    def chain(self, modules: Iterable[str], path: str) -> tuple[str, ...]:
+        """A shortest way from a target to `path`, as the files that import each other."""
+        levels, chain = [], []
+        for level in self._levels(modules):
+            ends = level & {path} or {
+                p for p in level if self.commit.links and self._leads(p, path)
+            }
+            if ends:
+                chain = [min(ends)]
+                break
+            levels.append(level)
+        for level in reversed(levels) if chain else ():
+            chain.append(min(p for p in level if chain[-1] in self._edges[p]))
+        return tuple(reversed(chain))
+
+    def computed(self, closure: Iterable[str]) -> list[str]:
+        """Where a closure computes an import that has no literal prefix."""
+        oids = {path: oid for path in closure if (oid := self._source(path))}
+        scans = self.scans.get(oids.values())
+        return [f"{path}:{n}" for path, oid in oids.items() for n in scans[oid].computed_lines]
 
     def provides(self, module: str) -> bool:
-        return bool(self._candidates(module))
+        stems = [root + module.replace(".", "/") for root in self._roots]
+        plain = any(
+            stem + end in self.commit.files for stem in stems for end in (".py", "/__init__.py")
+        )
+        inside = any(self.commit.submodule_of(stem) for stem in stems)
+        return plain or inside or bool(self._candidates(module))
 
     def mentions(self, module: str) -> list[str]:
         """Folders, source roots or not, that hold the module's top-level package."""
         top = re.escape(module.partition(".")[0])
         pattern = re.compile(rf"(.*/)?{top}(\.py|/.*\.py)")
-        found = (pattern.fullmatch(path) for path in self._commit.files)
+        found = (pattern.fullmatch(path) for path in self.commit.files)
         return sorted({(match[1] or "./")[:-1] for match in found if match})
 
-    def _edges(self, path: str, imports: _Imports) -> Iterator[str]:
+    def _levels(self, modules: Iterable[str]) -> Iterator[set[str]]:
+        level = {path for module in modules for path in self._files(module)}
+        seen: set[str] = set()
+        while level:
+            if new := {path for path in level if path not in self._edges}:
+                self._expand(new)
+            yield level
+            seen |= level
+            level = set().union(*map(self._edges.__getitem__, level)) - seen
+
+    def _expand(self, paths: set[str]) -> None:
+        oids = {path: oid for path in paths if (oid := self._source(path))}
+        scans, resolved = self.scans.get(oids.values()), self._twin._resolved
+        for path, oid in oids.items():
+            if (path, oid) not in resolved:
+                resolved[path, oid] = self._resolve(path, scans[oid])
+        # What a name leads to in a lazy package depends on that package's text, so is found anew.
+        uses = {path: resolved[path, oid][1] for path, oid in oids.items()}
+        owners = {owner: self._source(owner) for found in uses.values() for owner, _, _ in found}
+        scans = self.scans.get(filter(None, owners.values()))
+        lazy = {owner: scans[oid].lazy for owner, oid in owners.items() if oid and scans[oid].lazy}
+        for path in paths:
+            edges = resolved[path, oids[path]][0] if path in oids else set()
+            for owner, module, name in uses.get(path, ()):
+                if table := lazy.get(owner):
+                    edges = edges | self._on_demand(owner, module, name, table)
+            self._edges[path] = edges
+
+    def _resolve(self, path: str, imports: Imports) -> tuple[set[str], list[tuple[str, str, str]]]:
+        """The files that it imports, and each name that it takes from one; "*" stands for any."""
+        edges: set[str] = set()
+        uses: list[tuple[str, str, str]] = []
+
+        def use(module: str, name: str) -> None:
+            edges.update(self._files(module))
+            uses.extend((owner, module, name) for owner in self._candidates(module))
+
         for root in (root for root in self._roots if path.startswith(root)):
             package = path[len(root) :].split("/")[:-1]
-            for name in sorted(imports.names):
-                yield from self._files(_absolute(name, package))
-            for name in sorted(imports.stars):
-                # `__all__` may name any submodule.
-                prefix = _absolute(name, package) + "."
-                yield from self._under(prefix, lambda rest: "." not in rest)
-            for name in sorted(imports.prefixes):
-                prefix = _absolute(name + "_", package)[:-1]
-                yield from self._under(prefix, lambda rest: True)
+            for name in imports.modules:
+                use(absolute(name, package), "*")
+            for name in imports.strings:
+                edges.update(self._files(absolute(name, package)))
+            for origin, names in imports.members.items():
+                module = absolute(origin, package)
+                if module and not self._files(module) and module not in self._packages:
+                    continue
+                for name in names:
+                    if name == "*":  # `__all__` may name any submodule.
+                        edges.update(self._under(module + ".", deep=False))
+                    child = f"{module}.{name}".lstrip(".")
+                    use(*((child, "*") if self._candidates(child) else (module, name)))
+            for name in imports.prefixes:
+                edges.update(self._under(absolute(name + "_", package)[:-1], deep=True))
+        return edges, uses
 
-    def _under(self, prefix: str, wanted: Callable[[str], bool]) -> Iterator[str]:
-        for module in self._modules:
-            if module.startswith(prefix) and wanted(module[len(prefix) :]):
-                yield from self._files(module)
-
-    def _files(self, module: str) -> list[str]:
-        """What importing `module` can execute: itself and each package above it."""
-        if module not in self._found:
-            parent = module.rpartition(".")[0]
-            self._found[module] = (self._files(parent) if parent else []) + self._candidates(module)
-        return self._found[module]
-
-    def _candidates(self, module: str) -> list[str]:
-        found = []
-        for root in self._roots if module else ():
-            stem = root + module.replace(".", "/")
-            for path in (stem + ".py", stem + "/__init__.py", *self._compiled.get(stem, ())):
-                real, links = self._commit.follow(path)
-                if real in self._commit.files or path in links:
-                    found.append(path)
-        return found
-
-    @cached_property
-    def _compiled(self) -> dict[str, list[str]]:
-        """Extension modules and bare bytecode, which Python imports as readily as source."""
-        stems: dict[str, list[str]] = {}
-        for path in self._commit.files:
-            if path.endswith((".so", ".pyd", ".pyc")):
-                folder, slash, name = path.rpartition("/")
-                stem = folder + slash + name.partition(".")[0]
-                stems.setdefault(stem.removesuffix("/__init__"), []).append(path)
-        return stems
-
-    @cached_property
-    def _modules(self) -> list[str]:
-        return sorted(
-            {
-                path[len(root) : -3].removesuffix("/__init__").replace("/", ".")
-                for path in self._commit.files
-                for root in self._roots
-                if path.endswith(".py") and path.startswith(root)
-            }
+    def _on_demand(
+        self, owner: str, module: str, name: str, table: dict[str, list[str]]
+    ) -> set[str]:
+        package = module.split(".")[: None if owner.endswith("/__init__.py") else -1]
+        targets = (absolute(target, package) for target in table.get(name) or table[""])
+        found = {
+            path for target in targets if self._candidates(target) for path in self._files(target)
+        }
+        # Where its strings name no module, it must be making names up.
+        return found or (
+            set() if name in table else set(self._under(".".join([*package, ""]), deep=False))
         )
 
+    def _under(self, prefix: str, *, deep: bool) -> Iterator[str]:
+        names = self._twin._names
+        for module in names[bisect_left(names, prefix) : bisect_left(names, prefix + "\U0010ffff")]:
+            if deep or "." not in module[len(prefix) :]:
+                yield from self._files(module)
 
-def named_module(text: str) -> str | None:
-    """The module in a string shaped `package.module` or `module:name`."""
-    match = _MODULE_STRING.fullmatch(text) if len(text) < 300 else None
-    return match[1] or match[2] if match else None
+    def _files(self, module: str) -> tuple[str, ...]:
+        """What importing `module` can execute: itself and each package above it."""
+        found = self._twin._found
+        if module not in found:
+            parent = module.rpartition(".")[0]
+            found[module] = (*(self._files(parent) if parent else ()), *self._candidates(module))
+        return found[module]
 
+    def _candidates(self, module: str) -> list[str]:
+        return self._twin._index.get(module, [])
 
-def _absolute(name: str, package: list[str]) -> str:
-    rest = name.lstrip(".")
-    if not (dots := len(name) - len(rest)):
-        return name
-    return ".".join(filter(None, [*package[: max(0, len(package) - dots + 1)], rest]))
+    def _source(self, path: str) -> str | None:
+        blob = self.commit.files.get(self.commit.follow(path)[0] if self.commit.links else path)
+        return blob.oid if blob and blob.mode != SUBMODULE and path.endswith(".py") else None
 
+    def _leads(self, path: str, to: str) -> bool:
+        real, links = self.commit.follow(path)
+        return to == real or to in links
 
-def _parse(source: bytes) -> _Imports:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        python = "Python {}.{}".format(*sys.version_info)
-        reason = f"line {error.lineno}: {error.msg}" if isinstance(error, SyntaxError) else error
-        return _Imports(error=f"{python} cannot parse it ({reason})")
-    found = _Imports()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            found.names.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            module = "." * node.level + (node.module or "")
-            found.names.add(module)
-            for alias in node.names:
-                if alias.name == "*":
-                    found.stars.add(module)
-                else:
-                    found.names.add(module + ("." if node.module else "") + alias.name)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            found.names.update(filter(None, [named_module(node.value)]))
-        elif isinstance(node, ast.Call):
-            _note_call(node, found)
-    return found
-
-
-def _note_call(call: ast.Call, found: _Imports) -> None:
-    if getattr(call.func, "attr", getattr(call.func, "id", None)) not in _IMPORTERS:
-        return
-    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    text, whole = _literal_start(call.args[0] if call.args else keywords.get("name"))
-    anchor = call.args[1] if len(call.args) > 1 else keywords.get("package")
-    if text.startswith(".") and isinstance(anchor, ast.Constant) and isinstance(anchor.value, str):
-        text = _absolute(text + "_", anchor.value.split("."))[:-1]
-    if text and not (whole and text == "."):
-        (found.names if whole else found.prefixes).add(text)
-    else:
-        found.computed_lines.append(call.lineno)
-
-
-def _literal_start(node: ast.expr | None) -> tuple[str, bool]:
-    """The text that an expression is sure to start with, and whether that is all of it."""
-    match node:
-        case ast.Constant(value=str(text)):
-            return text, True
-        case ast.FormattedValue(value=inner):
-            return _literal_start(inner)
-        case ast.Name(id="__package__" | "__name__"):  # In a package's initialiser they are one.
-            return ".", True
-        case ast.JoinedStr(values=parts):
-            pass
-        case ast.BinOp(left=left, op=ast.Add(), right=right):
-            parts = [left, right]
-        case (
-            ast.BinOp(left=ast.Constant(value=str(text)), op=ast.Mod())
-            | ast.Call(func=ast.Attribute(value=ast.Constant(value=str(text)), attr="format"))
+    @cached_property
+    def _twin(self) -> "ImportGraph":
+        like, own = self._like, self.commit
+        if (
+            like is None
+            or like._roots != self._roots
+            or like.commit.files.keys() != own.files.keys()
         ):
-            return re.split(r"[%{]", text)[0], False
-        case _:
-            return "", False
-    start = ""
-    for part in parts:
-        text, whole = _literal_start(part)
-        # The package's own name stands as one dot, which also joins it to what follows.
-        start += text.removeprefix(".") if start == "." else text
-        if not whole:
-            return start, False
-    return start, True
+            return self
+        return (
+            like
+            if (like.commit.links, like.commit.submodules.keys())
+            == (own.links, own.submodules.keys())
+            else self
+        )
+
+    @cached_property
+    def _index(self) -> dict[str, list[str]]:
+        """Each module's possible files. Python imports extensions and bare bytecode too."""
+        paths = [path for path in self.commit.files if path.endswith(_IMPORTABLE)]
+        for link in self.commit.links:  # A linked folder gives its files a second name.
+            real = self.commit.follow(link)[0] + "/"
+            paths += [f"{link}/{path[len(real) :]}" for path in paths if path.startswith(real)]
+        index: dict[str, list[str]] = {}
+        for root in self._roots:
+            for path in (path for path in paths if path.startswith(root)):
+                folder, slash, name = path[len(root) :].rpartition("/")
+                stem = name[:-3] if name.endswith(".py") else name.partition(".")[0]
+                module = folder if stem == "__init__" else folder + slash + stem
+                index.setdefault(module.replace("/", "."), []).append(path)
+            for path in (path for path in self.commit.submodules if path.startswith(root)):
+                index.setdefault(path[len(root) :].replace("/", "."), []).append(path)
+        index.pop("", None)
+        return index
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return sorted(self._index)
+
+    @cached_property
+    def _packages(self) -> set[str]:
+        """Every name that has modules under it, with or without an initialiser."""
+        if self._twin is not self:
+            return self._twin._packages
+        found = {module.rpartition(".")[0] for module in self._index}
+        return {
+            ".".join(parts[:n])
+            for parts in (p.split(".") for p in found)
+            for n in range(1, len(parts) + 1)
+        }

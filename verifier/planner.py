@@ -8,13 +8,18 @@ from ..schemas.config import CONFIG_FILE, LOCK_FILE
 from ..schemas.declarations import Declarations
 from ..schemas.errors import some
 from ..schemas.lock import case_of
+from ..schemas.matrix import required_with
 from ..schemas.paths import matches, relative_path
 from ..schemas.records import Record, Result, sha256
 from .dependencies import Dependencies
+from .exemptions import CpuOnlyChange, ProvenRelocation, cpu_only_changes, proven_relocations
 from .fingerprints import fingerprint
+from .graph_errors import graph_errors
 from .project import Project, load_base, load_head
+from .suggestions import Suggestion, suggest_declarations
 
 _SHARED = "shared_component_or_case_matrix"
+_CHAINS = 20
 _FALLBACK = "conservative_fallback"
 
 
@@ -22,6 +27,9 @@ class Reason(Record, kw_only=True, frozen=True):
     kind: str
     path: str | None = None
     components: tuple[str, ...] = ()
+    # The files that import each other, from the target's to this one.
+    chain: tuple[str, ...] = ()
+    case: str | None = None
     paths: tuple[str, ...] | None = None
     graph_errors: dict[str, str] | None = None
 
@@ -43,12 +51,13 @@ class Plan(Result, kw_only=True, frozen=True):
     reasons: dict[str, list[Reason]]
     ignored_paths: list[str]
     uncovered_paths: list[str]
+    suggestions: dict[str, Suggestion]
     graph_errors: dict[str, str]
     computed_imports: list[str]
     fingerprints: dict[str, str]
-    proven_relocations: tuple[()] = ()
-    cpu_only_changes: tuple[()] = ()
-    required_cpu_contracts: tuple[()] = ()
+    proven_relocations: list[ProvenRelocation]
+    cpu_only_changes: list[CpuOnlyChange]
+    required_cpu_contracts: list[str]
     required_checks: list[str]
     coverage_scope: str
 
@@ -60,6 +69,8 @@ def plan(
     repo: str | Path = ".",
     matrix: str | Path | None = None,
     dependencies: str | Path | None = None,
+    fingerprints: bool = False,
+    cache: bool = True,
 ) -> Plan:
     """Plans from git objects. `matrix` and `dependencies` stand in for wfledger.toml's."""
     git = Git(repo)
@@ -67,8 +78,8 @@ def plan(
         "matrix": in_repository(git, matrix, "--matrix"),
         "dependencies": in_repository(git, dependencies, "--dependencies"),
     }
-    after = Dependencies(load_head(git.commit(head, "head"), any_lock=False, **paths))
-    return make_plan(load_base(git.commit(base, "base"), **paths), after)
+    after = Dependencies(load_head(git.commit(head, "head"), any_lock=False, **paths), cache=cache)
+    return make_plan(load_base(git.commit(base, "base"), **paths), after, fingerprints=fingerprints)
 
 
 def in_repository(git: Git, path: str | Path | None, flag: str) -> str | None:
@@ -81,54 +92,50 @@ def in_repository(git: Git, path: str | Path | None, flag: str) -> str | None:
     return relative_path(str(path), f"{flag} must be inside the repository")
 
 
-def make_plan(base: Project, after: Dependencies, *, everything: bool = False) -> Plan:
+def make_plan(
+    base: Project, after: Dependencies, *, everything: bool = False, fingerprints: bool = False
+) -> Plan:
+    """`everything` selects every case. `fingerprints` gives those of unselected cases too."""
     head, before = after.project, Dependencies(base, like=after)
-    old, new = base.commit.files, head.commit.files
-    changed = sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
-    reasons: dict[str, list[Reason]] = {case_id: [] for case_id in head.cases}
-
-    def select(reason: Reason, only: str | None = None) -> None:
-        for case_id in reasons if only is None else reasons.keys() & {only}:
-            reasons[case_id].append(reason)
-
-    for reason, only in _definition_changes(base, head):
-        select(reason, only)
-    ignored, unknown = [], []
-    own = base.own_files | head.own_files
-    for path in changed:
-        was, now = (side.impact(path, added=path not in old) for side in (before, after))
-        owners = {
-            case_id: kinds for impact in (was, now) for case_id, kinds in impact.owners.items()
-        }
-        if "all" in (was.scope, now.scope):
-            select(Reason(kind=_SHARED, path=path))
-            continue
-        for case_id, kinds in owners.items():
-            components = _components(path, case_id, base, head)
-            select(Reason(kind="+".join(kinds), path=path, components=components), case_id)
-        # A side that lacks a path has no opinion on it, unless the other would have it ignored.
-        at_base = was.scope == "unknown" and (path in old or now.scope == "ignored")
-        at_head = now.scope == "unknown" and path in new
-        if path not in own and (at_base or at_head):
-            unknown.append(path)
-        elif not owners and path not in own:
-            ignored.append(path)
-
-    uncovered = [path for path in unknown if after.is_unclassified(path)]
-    errors = {f"{case_id} at base": text for case_id, text in before.graph_errors.items()}
-    if base.errors:
-        errors["at base"] = base.errors[0].message
-    errors |= after.graph_errors
-    if unknown or errors:
-        select(Reason(kind=_FALLBACK, paths=tuple(unknown), graph_errors=errors))
-    if everything:
-        select(Reason(kind="requested"))
-    selected = [case_id for case_id in reasons if reasons[case_id]]
     assert head.layout is not None
+    changed = head.commit.changes_from(base.commit)
+    selection = _Selection(before, after)
+    for reason, only in _definition_changes(base, head):
+        selection.add(reason, only)
+    outcomes = {path: selection.classify(path) for path in changed}
+
+    unowned = [path for path in changed if outcomes[path] != "selects"]
+    moves = list(proven_relocations(head.declarations, base.commit, head.commit, changed))
+    moves = [move for move in moves if {move.old_path, move.new_path} & {*unowned}]
+    cpu_only = cpu_only_changes(head.declarations, unowned)
+    excused = {path for move in moves for path in (move.old_path, move.new_path)}
+    excused |= {change.path for change in cpu_only if outcomes[change.path] == "ignored"}
+    unknown = [path for path in unowned if outcomes[path] == "unknown" and path not in excused]
+    uncovered = [path for path in unknown if after.is_unclassified(path)]
+    contracts = {test for move in moves for test in move.required_cpu_contracts}
+    contracts |= {test for change in cpu_only for test in change.required_cpu_contracts}
+
+    errors = graph_errors(after, before, set(changed))
+    errors |= dict.fromkeys(
+        sorted(contracts - head.commit.files.keys()), "this required test is missing; restore it"
+    )
+    at_base = {
+        f"{name} at base": text for name, text in graph_errors(before, after, set(changed)).items()
+    }
+    if base.errors:
+        at_base["at base"] = base.errors[0].message
+    if unknown or errors or at_base:
+        selection.add(Reason(kind=_FALLBACK, paths=tuple(unknown), graph_errors=at_base | errors))
+    if everything:
+        selection.add(Reason(kind="requested"))
+    reasons = selection.with_required()
+    computed = after.graph.computed(set().union(*(after.closures[case_id] for case_id in reasons)))
     return Plan(
         status="uncovered"
-        if uncovered or after.graph_errors
-        else ("planned" if selected else "no_inference_changes"),
+        if uncovered or errors
+        else "planned"
+        if reasons
+        else "no_inference_changes",
         base_revision=base.commit.id,
         head_revision=head.commit.id,
         source_revision=head.commit.id,
@@ -136,27 +143,82 @@ def make_plan(base: Project, after: Dependencies, *, everything: bool = False) -
         matrix_sha256=_file_digest(head, head.layout.matrix),
         dependencies_sha256=_file_digest(head, head.layout.dependencies),
         changed_paths=changed,
-        selected_cases=selected,
+        selected_cases=list(reasons),
         removed_cases=[case_id for case_id in base.cases if case_id not in head.cases],
-        reasons={case_id: reasons[case_id] for case_id in selected},
-        ignored_paths=ignored,
+        reasons=reasons,
+        ignored_paths=[
+            path for path in unowned if outcomes[path] == "ignored" and path not in excused
+        ],
         uncovered_paths=uncovered,
-        graph_errors=after.graph_errors,
-        computed_imports=sorted({at for c in after.closures.values() for at in c.computed}),
-        fingerprints={case_id: fingerprint(after, case_id) for case_id in head.cases},
-        required_checks=["public-cpu", "inference-tensors"]
-        + ["real-weight-replays"] * bool(selected),
+        suggestions=suggest_declarations(uncovered, head.declarations) if head.declarations else {},
+        graph_errors=errors,
+        computed_imports=sorted(computed),
+        fingerprints={c: fingerprint(after, c) for c in (head.cases if fingerprints else reasons)},
+        proven_relocations=moves,
+        cpu_only_changes=cpu_only,
+        required_cpu_contracts=sorted(contracts),
+        required_checks=[
+            "public-cpu",
+            "inference-tensors",
+            *(["real-weight-replays"] if reasons else []),
+        ],
         coverage_scope=head.declarations.coverage_scope if head.declarations else "",
     )
 
 
+class _Selection:
+    def __init__(self, before: Dependencies, after: Dependencies) -> None:
+        self._sides = (before, after)
+        self._reasons: dict[str, list[Reason]] = {case_id: [] for case_id in after.project.cases}
+
+    def add(self, reason: Reason, only: str | None = None) -> None:
+        for case_id in self._reasons if only is None else self._reasons.keys() & {only}:
+            self._reasons[case_id].append(reason)
+
+    def classify(self, path: str) -> Literal["selects", "ignored", "unknown"]:
+        """Selects the cases that depend on a changed path on either side."""
+        base, head = (side.project for side in self._sides)
+        was, now = (side.impact(path, added=path not in base.commit.files) for side in self._sides)
+        if "all" in (was.scope, now.scope):
+            self.add(Reason(kind=_SHARED, path=path))
+            return "selects"
+        owners = was.owners | now.owners
+        for case_id in owners.keys() & self._reasons.keys():
+            side = self._sides[case_id in now.owners]
+            # Each chain costs a search, and a reader stops long before this many.
+            traced = "static_import" in owners[case_id] and len(self._reasons[case_id]) < _CHAINS
+            reason = Reason(
+                kind="+".join(owners[case_id]),
+                path=path,
+                components=_components(path, case_id, base, head),
+                chain=side.graph.chain(side.seeds(case_id), path) if traced else (),
+            )
+            self.add(reason, case_id)
+        if path in base.own_files | head.own_files:
+            return "selects"
+        # A side that lacks a path has no opinion on it, unless the other would have it ignored.
+        at_base = was.scope == "unknown" and (path in base.commit.files or now.scope == "ignored")
+        at_head = now.scope == "unknown" and path in head.commit.files
+        return "unknown" if at_base or at_head else "selects" if owners else "ignored"
+
+    def with_required(self) -> dict[str, list[Reason]]:
+        """The selected cases, in the matrix's order."""
+        for side in self._sides:
+            chosen = (case_id for case_id, reasons in self._reasons.items() if reasons)
+            for case_id, by in required_with(side.project.cases, chosen).items():
+                if by is not None:
+                    self.add(Reason(kind="required_by_case", case=by), case_id)
+        return {case_id: reasons for case_id, reasons in self._reasons.items() if reasons}
+
+
 def gaps(plan: Plan) -> list[str]:
     """Why a plan is `uncovered`, and what to do."""
-    problems = [f"{case_id}: {text}" for case_id, text in plan.graph_errors.items()]
+    problems = [f"{name}: {text}" for name, text in plan.graph_errors.items()]
     if plan.uncovered_paths:
+        fixes = dict.fromkeys(f"{s.pattern!r} to `{s.key}`" for s in plan.suggestions.values())
         problems.append(
-            f"the declarations do not classify {some(plan.uncovered_paths, 20)}; "
-            "add each to a component, to `shared_paths` or to `ignored_paths`"
+            f"the declarations do not classify {some(plan.uncovered_paths, 20)}; add "
+            f"{some(fixes, 5)}, or to whichever component or `ignored_paths` fits better"
         )
     return problems
 

@@ -1,12 +1,20 @@
 """wfledger's files as one commit has them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from ..attest.policy_file import read_config
 from ..ledger.git import Commit, Git
 from ..schemas.case import Case
-from ..schemas.config import CONFIG_FILE, LOCK_FILE, Config, Layout, Policy, parse_config
+from ..schemas.config import (
+    CONFIG_FILE,
+    LOCK_FILE,
+    Config,
+    Layout,
+    Policy,
+    parse_config,
+    read_config,
+)
 from ..schemas.declarations import Declarations, parse_declarations
 from ..schemas.errors import InputError, some, suggest
 from ..schemas.lock import Entries, parse_lock
@@ -33,6 +41,11 @@ class Project:
         return self.matrix or {}
 
     @property
+    def models(self) -> str:
+        """The folder of the model catalog, which need not exist."""
+        return (self.layout and self.layout.models) or "worldfoundry/data/models"
+
+    @cached_property
     def own_files(self) -> set[str]:
         named = (self.layout.matrix, self.layout.dependencies) if self.layout else ()
         # Through a symlink, it is the target's edits that are compared by meaning.
@@ -70,7 +83,7 @@ def load_head(commit: Commit, *, any_lock: bool = False, **paths: str | None) ->
 def load_base(commit: Commit, **paths: str | None) -> Project:
     """Whatever can be read, with the errors kept, so that a fix to a broken base can land.
 
-    `matrix` and `dependencies` in `paths` stand in for the file's own settings.
+    `matrix`, `dependencies` and `models` in `paths` stand in for the file's own settings.
     """
     project = Project(commit)
 
@@ -161,6 +174,7 @@ def _layout(config: Config | None, paths: dict[str, str | None]) -> Layout | Non
     return Layout(
         matrix=paths.get("matrix") or own.matrix,
         dependencies=paths.get("dependencies") or own.dependencies,
+        models=paths.get("models") or own.models,
         source_roots=own.source_roots,
     )
 

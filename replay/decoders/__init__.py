@@ -14,7 +14,6 @@ def decode(path: Path, name: str, capture: Capture, suffix: str | None = None) -
     suffix = (suffix or path.suffix).lower()
     if capture.is_ignored(name):
         return
-    before = len(capture.outputs)
     try:
         if not path.stat().st_size:
             raise DecodeError("it is empty")
@@ -28,8 +27,6 @@ def decode(path: Path, name: str, capture: Capture, suffix: str | None = None) -
             decoder(path, name, capture)
         else:
             capture.write(name, "bytes", (), file_chunks(path))
-        if len(capture.outputs) == before and not capture.ignores_any:
-            raise DecodeError("it holds no values")
     except (DecodeError, CaseError, InputError) as error:
         raise DecodeError(f"{name} cannot be decoded: {error}") from None
 

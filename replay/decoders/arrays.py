@@ -11,7 +11,7 @@ import numpy as np
 
 from ...ledger.tensors import TensorFile
 from ..worker.capture import Capture
-from .common import DecodeError, within_limit
+from .common import DecodeError, nothing, within_limit
 
 
 def decode_npy(path: Path, name: str, capture: Capture) -> None:
@@ -19,6 +19,8 @@ def decode_npy(path: Path, name: str, capture: Capture) -> None:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError, OverflowError, SyntaxError, TypeError, TokenError) as error:
         reason = "it is truncated" if "mmap length" in str(error) else str(error)
+        if "Python objects" in reason:
+            reason = f"{name} holds Python objects, and pickles are never loaded"
         raise DecodeError(reason) from None
     # NumPy writes bfloat16 and float8 as nameless bytes.
     opaque = array.dtype.kind == "V" and not array.dtype.names
@@ -29,6 +31,8 @@ def decode_npz(path: Path, name: str, capture: Capture) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
             within_limit(sum(member.file_size for member in archive.infolist()))
+            if not archive.infolist():
+                nothing(name, capture)
             for member in archive.infolist():
                 with (
                     archive.open(member) as source,
@@ -50,5 +54,6 @@ def decode_safetensors(path: Path, name: str, capture: Capture) -> None:
         else:
             capture.write(f"{name}.{key}", "bytes", (), file.chunks(key))
             capture.add(f"{name}.{key}.type", f"{tensor.dtype}{list(tensor.shape)}")
-    if file.tensors:
-        capture.add(f"{name}.__metadata__", file.metadata)
+    if not file.tensors:
+        nothing(name, capture)
+    capture.add(f"{name}.__metadata__", file.metadata)

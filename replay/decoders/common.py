@@ -37,6 +37,11 @@ def within_limit(size: int) -> None:
         raise DecodeError(f"it decodes to more than the limit of {MAX_DECODED_BYTES >> 30} GiB")
 
 
+def nothing(name: str, capture: Capture) -> None:
+    """For a whole file with no values in it: an empty output, which only `allow_empty` admits."""
+    capture.write(name, "uint8", (0,), [])
+
+
 def file_chunks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):

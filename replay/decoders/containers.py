@@ -20,7 +20,7 @@ def open_media(path: Path, capture: Capture) -> Iterator[Any]:
     av = library("av", "av", capture)
     with path.open("rb") as file:
         if not _is_whole(file, path.stat().st_size):
-            raise DecodeError("it is truncated, or its writer was never closed")
+            raise DecodeError("it is truncated, or its writer never recorded its length")
         file.seek(0)
         try:
             with av.open(

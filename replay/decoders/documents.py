@@ -9,13 +9,14 @@ import numpy as np
 
 from ...schemas.decoding import decode_text, read_file, unique_keys
 from ..worker.capture import MAX_DEPTH, Capture
-from .common import DecodeError
+from .common import DecodeError, nothing
 
 
 def decode_json(path: Path, name: str, capture: Capture) -> None:
     if (value := _load(path)) in (None, [], {}):
-        raise DecodeError("it holds no values")
-    capture.add(name, _spelt_out(value, 0))
+        nothing(name, capture)
+    else:
+        capture.add(name, _spelt_out(value, 0))
 
 
 def decode_text_fields(path: Path, fields: Iterable[str], name: str, capture: Capture) -> None:

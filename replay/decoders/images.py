@@ -18,9 +18,9 @@ def decode_image(path: Path, name: str, capture: Capture) -> None:
     pillow = library("PIL.Image", "pillow", capture)
     with path.open("rb") as file:
         start = file.read(26)
-        file.seek(max(0, path.stat().st_size - 12))
+        file.seek(max(0, path.stat().st_size - 4096))
         end = file.read()
-    if (start.startswith(b"\x89PNG") and end[4:8] != b"IEND") or (
+    if (start.startswith(b"\x89PNG") and b"IEND\xaeB`\x82" not in end) or (
         start.startswith(b"GIF") and not end.endswith(b";")
     ):
         raise DecodeError("it is truncated")
@@ -52,3 +52,4 @@ def _animation(image: Any, name: str, capture: Capture) -> None:
 
     capture.write(f"{name}.frames", "uint8", shape, frames())
     capture.add(f"{name}.durations", durations)
+    capture.add(f"{name}.loop", image.info.get("loop"))

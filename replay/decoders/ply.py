@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from ..worker.capture import Capture
-from .common import DecodeError
+from .common import DecodeError, nothing
 
 _TYPES = dict(
     zip(
@@ -42,6 +42,11 @@ def decode_ply(path: Path, name: str, capture: Capture) -> None:
     try:
         with path.open("rb") as file, np.errstate(all="raise"):
             is_text, elements = _header(file)
+            # A point cloud may list no faces, but not no points.
+            if not any(e.rows and e.properties for e in elements) or any(
+                e.name == "vertex" and not e.rows for e in elements
+            ):
+                nothing(name, capture)
             tokens = (token for line in file for token in line.split())
             for element in (element for element in elements if element.rows and element.properties):
                 if element.rows > path.stat().st_size:

@@ -32,6 +32,9 @@ def decode_video(path: Path, name: str, capture: Capture) -> None:
         if len(container.streams.video) != 1 or len(container.streams.audio) > 1:
             raise DecodeError("it must have one video stream, and at most one of audio")
         stream, has_audio = container.streams.video[0], bool(container.streams.audio)
+        starts = [
+            float((s.start_time or 0) * s.time_base) for s in (stream, *container.streams.audio)
+        ]
         if not (rate := stream.average_rate) or rate < 0:
             raise DecodeError("it has no frame rate")
 
@@ -55,6 +58,7 @@ def decode_video(path: Path, name: str, capture: Capture) -> None:
         capture.add(f"{name}.times", np.array(times))
     if has_audio:
         decode_audio(path, f"{name}.audio", capture)
+        capture.add(f"{name}.audio.delay", starts[1] - starts[0])
 
 
 def _write(capture: Capture, name: str, decoded: Iterator[Any], pixels: str, dtype: str) -> None:

@@ -12,6 +12,7 @@ import itertools
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -35,7 +36,8 @@ class Capture:
         # The libraries that decoded exports, with their versions.
         self.decoders: dict[str, str] = {}
         self.folder = folder
-        self.ignores_any = bool(ignored)
+        # File times can lag the clock by a tick.
+        self._began = time.time_ns() - 20_000_000
         self._files = itertools.count()
         self._ignored = ignored
         self._aliases = sorted(aliases.items(), key=lambda alias: -len(alias[0]))
@@ -71,11 +73,12 @@ class Capture:
         """A value that the case names. If it is the name of a file, that file stands in for it."""
         if value is None:
             raise CaseError(f"{name} is None; correct the step's `outputs`")
-        suffix = os.path.splitext(value)[1].lower() if isinstance(value, str | os.PathLike) else ""
-        if suffix not in filetypes.DECODED:
+        text = os.fsdecode(value) if isinstance(value, str | os.PathLike) else ""
+        suffix = os.path.splitext(text)[1].lower()
+        if not (suffix in filetypes.DECODED or _names_a_file(text)):
             self.add(name, value)
-        elif not os.path.isfile(value):
-            raise CaseError(f"{name} names {value}, which is not a file")
+        elif not os.path.isfile(text) or os.stat(text).st_ctime_ns < self._began:
+            raise CaseError(f"{name} names {text}, which is not a file that this run wrote")
         else:  # Copied at once, since a later step may write it again.
             copy = shutil.copyfile(value, self.folder / str(next(self._files)))
             self.selected.append(

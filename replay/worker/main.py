@@ -46,14 +46,15 @@ def _run(request: dict[str, Any]) -> dict[str, Any]:
         capture = Capture(Path(request["raw"]), ignored, request["aliases"])
         execution = Execution(request, capture)
         execution.run()
-        report: dict[str, Any] = {"outputs": capture.outputs, "selected": capture.selected}
-        report |= {"saved": execution.saved, "written": execution.written}
+        report: dict[str, Any] = {"selected": capture.selected, "saved": execution.saved}
+        report |= {"written": execution.written, "rewritten": execution.rewritten}
     except BaseException as error:
         traceback.print_exc()
         step = capture.step if capture else None
         place = f"in the step {step}, " if step and len(request["steps"]) > 1 else ""
         report = {"error": place + _describe(error, request["source"]), "failed_step": step}
-    if execution is not None:
+    if capture is not None and execution is not None:
+        report["outputs"] = capture.outputs
         report["events"] = execution.events
         report["trace"] = execution.tracer.events if execution.tracer else None
     return report

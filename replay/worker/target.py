@@ -22,6 +22,7 @@ class Execution:
         self.events: list[dict[str, str]] = []
         # The step that last wrote each file of the run's folder.
         self.written: dict[str, str] = {}
+        self.rewritten: list[str] = []
         self.tracer: Tracer | None = None
         self._request, self._case, self._capture = request, request["case"], capture
         self._refusals: list[CaseError] = []
@@ -52,7 +53,7 @@ class Execution:
             if case.get("capture_rng"):
                 capture.add(f"rng.{step['name']}", self._seeder.states())
             if resume and step["name"] == resume["after"]:
-                state.write_bytes(pickle.dumps(_member(model, resume["save"], "`resume`")()))
+                state.write_bytes(_pickled(_member(model, resume["save"], "`resume`")()))
             self._note_files(step["name"])
         if case.get("save"):
             capture.step = "result"
@@ -113,7 +114,16 @@ class Execution:
             for path in (os.path.join(folder, name) for name in names):
                 info = os.lstat(path)
                 if self._stamps.get(path) != (info.st_size, info.st_mtime_ns):
+                    if self.written.get(path, step) != step:
+                        self.rewritten.append(path)
                     self._stamps[path], self.written[path] = (info.st_size, info.st_mtime_ns), step
+
+
+def _pickled(state: Any) -> bytes:
+    try:
+        return pickle.dumps(state)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise CaseError(f"the state that `resume` saves must be picklable: {error}") from error
 
 
 def _require_gpu() -> None:

@@ -70,6 +70,13 @@ class Tracer:
                 for chunk in array.chunks():
                     state.update(chunk)
                 yield state.hexdigest()[:16]
+        elif isinstance(value, bool | int | float):
+            yield f"={value!r}"[:32]
         elif isinstance(value, Mapping | list | tuple) and depth < 8:
-            for item in value.values() if isinstance(value, Mapping) else value:
+            for item in value.values() if isinstance(value, Mapping) else value[:1000]:
                 yield from self._digests(item, depth + 1)
+        elif not callable(value) and depth < 6:
+            # A result or a cache. Its numbers could be counters or times, so only tensors count.
+            members = getattr(value, "__dict__", {})
+            public = [item for name, item in members.items() if not name.startswith("_")]
+            yield from (d for d in self._digests(public[:100], depth + 1) if not d.startswith("="))

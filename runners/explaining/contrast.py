@@ -1,5 +1,7 @@
 """Sets a run beside its reference, from what the ledger has of each."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,6 +15,7 @@ from ...ledger.snapshot import describe_files
 from ...ledger.store import Ledger
 from ...schemas.case import Case
 from ...schemas.details import Details
+from ...schemas.dtypes import TEXT_DTYPES
 from ...schemas.errors import some
 from ...schemas.manifest import File, Manifest, Named, Output
 from ...schemas.records import Result
@@ -54,7 +57,7 @@ class OutputChange(Result, kw_only=True, frozen=True):
     def __str__(self) -> str:
         if self.status == "reshaped":
             return f"is {self.candidate} (was {self.reference})"
-        if self.differing is None:
+        if self.differing is None or (self.candidate or "").startswith(TEXT_DTYPES):
             return "differs" if self.status == "different" else f"is {self.status}"
         return str(msgspec.convert(self, Difference, from_attributes=True))
 
@@ -67,6 +70,7 @@ class Contrast:
     details: Details
     # Where either side's bytes may be.
     stores: list[ObjectStore] = field(default_factory=list)
+    reference_steps: dict[str, str] = field(default_factory=dict)
 
     def arrays(self, name: str) -> tuple[Stored, Stored] | None:
         want, got = (
@@ -81,8 +85,32 @@ class Contrast:
         }
 
     def first_divergent_step(self, outputs: dict[str, OutputChange]) -> str | None:
-        diverged = {change.step for change in outputs.values() if change.differs}
+        hooked = tuple(f"forward.{path}" for path in self.case.capture_modules)
+        diverged = {
+            c.step for name, c in outputs.items() if c.differs and not name.startswith(hooked)
+        }
         diverged.add(self.details.failed_step)
+        want, got = (
+            _named(self.reference.outputs),
+            _named(self.candidate.outputs or self.details.partial),
+        )
+        if not self.candidate.outputs:  # It raised, and what it had made by then is all there is.
+            exact = (
+                name
+                for name in got
+                if name not in self.case.tolerances and not name.startswith(hooked)
+            )
+            diverged.update(
+                self.details.steps.get(name) for name in exact if got[name] != want.get(name)
+            )
+        # The last pass goes by the plain name, so passes are matched by their number instead.
+        old, new = _passes(want, hooked), _passes(got, hooked)
+        for key in old.keys() | new.keys():
+            if key not in new:
+                diverged.add(self.reference_steps.get(old[key].name))
+            elif key not in old or old[key].sha256 != new[key].sha256:
+                tolerated = new[key].name in self.case.tolerances
+                diverged.add(None if tolerated else self.details.steps.get(new[key].name))
         return next((step.name for step in self.case.steps if step.name in diverged), None)
 
     def _change(self, name: str, want: Output | None, got: Output | None) -> OutputChange:
@@ -160,6 +188,16 @@ def in_brief(
         yield f"{name}: {outputs[name]}{within}"
     if len(moved) > limit:
         yield f"and {len(moved) - limit} more outputs"
+
+
+def _passes(outputs: dict[str, Output], hooked: tuple[str, ...]) -> dict[tuple[str, int], Output]:
+    found = {}
+    counts = Counter(re.sub(r"@\d+$", "", name) for name in outputs if name.startswith(hooked))
+    for name, count in counts.items():
+        for number in range(count):
+            if output := outputs.get(f"{name}@{number}") or outputs.get(name):
+                found[name, number] = output
+    return found
 
 
 def _named(items: Sequence[Named]) -> dict[str, Named]:

@@ -49,6 +49,10 @@ def explain(
     if repeat is not None and not 2 <= repeat <= _MAX_REPEAT:
         raise InputError(f"--repeat is {repeat}", hint=f"give 2 to {_MAX_REPEAT} runs")
     run = store.latest_run(case_id, run_id) if store.journal.exists() else None
+    if run is None and run_id is not None:
+        raise InputError(
+            f"the ledger has no run {run_id!r} of {case_id!r}", hint="see the view `runs`"
+        )
     lock = git.root / LOCK_FILE
     known = claimed_references(
         read_lock(read_file(lock), LOCK_FILE) if lock.exists() else {}, case_id
@@ -90,8 +94,10 @@ def _alone(git: Git, case_id: str, run: entries.Run | None, *, measuring: bool) 
     head.case(case_id)
     if not measuring and run is None:
         raise InputError(
-            f"the ledger has no such run of {case_id!r}", hint=f"run `wfledger replay {case_id}`"
+            f"the ledger has no run of {case_id!r}", hint=f"run `wfledger replay {case_id}`"
         )
+    if not measuring and run and run.error:
+        raise InputError(f"{case_id!r} has no reference, and its last run failed: {run.error}")
     if not measuring:
         raise InputError(f"{case_id!r} has no reference", hint="`wfledger accept` makes one")
     return Explanation(
@@ -134,7 +140,15 @@ def _contrast(
         outputs=(),
     )
     case, details = parse_recipe(run.case_id, recipe), details_of(ledger, run)
-    return reference, Contrast(case, reference.manifest, candidate, details, [ledger.objects])
+    accepted = _accepted_details(ledger, reference).steps
+    return reference, Contrast(
+        case, reference.manifest, candidate, details, [ledger.objects], accepted
+    )
+
+
+def _accepted_details(ledger: Ledger, reference: Reference) -> Details:
+    run = ledger.latest_run(reference.acceptance.case, (reference.acceptance.runs or ("",))[-1])
+    return details_of(ledger, run) if run else Details()
 
 
 def _against_reference(
@@ -142,8 +156,7 @@ def _against_reference(
 ) -> tuple[Explanation, Contrast]:
     reference, contrast = _contrast(ledger, run, known)
     notes: list[str] = []
-    accepted = ledger.latest_run(run.case_id, (reference.acceptance.runs or ("",))[-1])
-    traces = [details_of(ledger, accepted) if accepted else Details(), contrast.details]
+    traces = [_accepted_details(ledger, reference), contrast.details]
     if trace:
         contrast.stores.append(prober.objects)
         traces = [
@@ -166,6 +179,10 @@ def _against_reference(
         change.status == "different" and change.differing is None for change in outputs.values()
     ):
         notes.append("this ledger lacks some of the bytes to measure; --trace makes them again")
+    if git.commit("HEAD", "head").tree != run.git_tree:
+        notes.append(
+            f"this run is not of HEAD; for that, run `wfledger replay {run.case_id}` first"
+        )
     status: Any = "within_tolerance" if contrast.case.tolerances else "equal"
     if changed.assets or changed.recipe or changed.environment:
         status = "mismatch"

@@ -92,10 +92,13 @@ def triptych(frames: Frames, want: Stored, got: Stored, number: int) -> Triptych
     stops = np.linspace(0, 1, len(_HEAT))
     coloured = np.stack([np.interp(heat, stops, channel) for channel in _HEAT.T], axis=-1)
     pair = np.stack([old[::stride, ::stride, :3], new[::stride, ::stride, :3]]).astype("f8")
-    if old.dtype != "uint8" or old.shape[-1] == 1:  # One scale for both, so that they compare.
-        finite = pair[np.isfinite(pair)] / 2
+    if old.dtype != "uint8" or old.shape[-1] == 1:  # Both on the reference's scale.
+        finite = pair[0][np.isfinite(pair[0])] / 2
+        if not finite.size or finite.min() == finite.max():
+            finite = pair[np.isfinite(pair)] / 2
         low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-        pair = (np.where(np.isfinite(pair), pair / 2, low) - low) / ((high - low) or 1) * 255
+        halves = np.where(np.isfinite(pair), pair / 2, low).clip(low, high)
+        pair = (halves - low) / ((high - low) or 1) * 255
     return Triptych(_png(pair[0]), _png(pair[1]), _png(coloured), scale)
 
 

@@ -19,18 +19,13 @@ def first_divergence(want: Sequence[Event], got: Sequence[Event]) -> Divergence 
     aligned, running = True, list[str]()
     for position, event in enumerate(got):
         twin = want[position] if position < len(want) else None
-        aligned = (
-            aligned
-            and twin is not None
-            and (twin.kind, len(twin.digests)) == (event.kind, len(event.digests))
-        )
-        same_place = aligned and twin is not None and twin.module == event.module
-        # Once a refactor has renamed or regrouped modules, look for a tensor that is new.
-        if (
-            twin.digests != event.digests
-            if twin and same_place
-            else not known.issuperset(event.digests)
-        ):
+        aligned = aligned and twin is not None and _outline(twin) == _outline(event)
+        if twin is not None and aligned and twin.module == event.module:
+            differs = twin.digests != event.digests
+        else:
+            # A refactor has renamed or regrouped modules, so look for a tensor that is new.
+            differs = any(d not in known and not d.startswith("=") for d in event.digests)
+        if differs:
             if event.kind == "leave":
                 return Divergence(event.module, "its inputs agree, and its output differs")
             if running:
@@ -41,3 +36,7 @@ def first_divergence(want: Sequence[Event], got: Sequence[Event]) -> Divergence 
         elif event.module in running:  # One that raised was never left.
             del running[len(running) - 1 - running[::-1].index(event.module) :]
     return None
+
+
+def _outline(event: Event) -> tuple[str, int]:
+    return event.kind, len(event.digests)

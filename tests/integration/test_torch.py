@@ -133,3 +133,24 @@ def test_a_trace_that_disturbs_the_outputs_names_no_module(repo):
         None,
         True,
     )
+
+
+def test_numbers_and_result_objects_are_traced_too(repo):
+    source = """
+        import torch, types
+        class Scale(torch.nn.Module):
+            def forward(self, x, by):
+                return types.SimpleNamespace(sample=x * by + 0)
+        class Net(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.scale = Scale()
+            def forward(self):
+                return self.scale(torch.ones(2), by=2).sample
+        """
+    repo.run(source, target="model:Net", trace=True)
+    repo.approve()
+    for old, new, blamed in (("+ 0", "+ 1", "scale"), ("by=2", "by=3", "Net")):
+        repo.edit("model.py", old, new)
+        repo.replay("case")
+        assert repo.json("explain", "case", code=1)["first_divergent_module"] == blamed

@@ -3,7 +3,8 @@ import shutil
 
 import numpy as np
 
-from support import Repo, edit_json
+from support import MATRIX, Repo, edit_json
+from wfledger.schemas.baseline import parse_baseline
 from wfledger.schemas.declarations import parse_declarations
 from wfledger.schemas.matrix import parse_matrix, parse_recipe
 from wfledger.verifier import Plan
@@ -98,3 +99,27 @@ def test_its_sample_cases_run(data, tmp_path, monkeypatch):
             # Floats may differ in their last bits from one CPU to another.
             for key in want.keys() - {"result.half"}:
                 np.testing.assert_allclose(got[key].astype("f8"), want[key], rtol=1e-5, atol=1e-6)
+
+
+def test_its_catalog_bindings_and_baseline(data, repo):
+    source = data / "worldfoundry"
+    cases = json.loads((source / "regression/geometry_regression_cases.json").read_text())
+    shutil.copytree(
+        source / "models", repo.root / "worldfoundry/data/models", copy_function=shutil.copyfile
+    )
+    modules = {
+        case["target"].partition(":")[0].replace(".", "/") + ".py": "" for case in cases.values()
+    }
+    repo.commit(modules | {MATRIX: cases})
+    report = repo.json("coverage")
+    defined = {
+        row["model_id"]: row["recipe_case_ids"] for row in report["models"] if row["defined"]
+    }
+    assert defined["cogvideox-2b-t2v"] == ["cogvideox-2b-t2v-short"]
+    assert {"cogvideox", "cogvideox-5b-t2v", "allegro"} <= set(report["missing_short_cases"])
+    baseline = parse_baseline(
+        (source / "regression/native_coverage_baseline.excerpt.json").read_bytes(), ""
+    )
+    assert baseline.by_key["cogvideox-2b-t2v@cogvideox-2b-t2v"].required_case_ids == (
+        "cogvideox-2b-t2v-short",
+    )

@@ -1,74 +1,13 @@
-"""plan, verify and receipt."""
+"""verify and receipt."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from ..ledger.files import prepare_output, write_atomically
-from ..schemas.errors import WfledgerError, some
-from ..schemas.records import pretty
-from ..verifier import Plan, Verdict, check_receipt, plan, verify
-from ..verifier.planner import Reason, gaps
+from ..schemas.errors import some
+from ..verifier import Verdict, check_receipt, verify
 from . import options
-from .output import emit, plural, safe, say, warn
-
-
-@click.command("plan")
-@click.option("--base", required=True, metavar="REV", help="The commit to compare with.")
-@options.head
-@click.option("--matrix", metavar="FILE", help="In place of wfledger.toml's.")
-@click.option("--dependencies", metavar="FILE", help="In place of wfledger.toml's.")
-@click.option(
-    "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write its JSON here."
-)
-@options.as_json
-def plan_command(output: Path | None, as_json: bool, **arguments: Any) -> int:
-    """Show which cases a diff affects, and why.
-
-    \b
-      wfledger plan --base main
-    """
-    if output:
-        prepare_output(output)
-    try:
-        found = plan(**arguments)
-    except WfledgerError as error:
-        if output:  # An earlier plan must not stand in for this one.
-            write_atomically(output, pretty({"status": "error", "error": safe(str(error))}))
-        raise
-    if output:
-        write_atomically(output, pretty(found))
-    if as_json:
-        emit(found)
-    else:
-        _show_plan(found)
-    return 2 if found.status == "uncovered" else 0
-
-
-def _show_plan(found: Plan) -> None:
-    for case_id, reasons in found.reasons.items():
-        say(case_id)
-        for reason in reasons[:10]:
-            say(f"  {_in_words(reason)}")
-        if len(reasons) > 10:
-            say(f"  and {len(reasons) - 10} more")
-    for case_id in found.removed_cases:
-        say(f"{case_id} is removed")
-    for problem in gaps(found):
-        say(problem, colour="red")
-    say(
-        f"{found.status}: {len(found.selected_cases)} of {plural(len(found.fingerprints), 'case')} "
-        f"affected by {plural(len(found.changed_paths), 'changed path')}"
-    )
-
-
-def _in_words(reason: Reason) -> str:
-    if reason.path:
-        return f"{reason.path}: {reason.kind.replace('_', ' ').replace('+', ', ')}"
-    errors = [f"{where}: {text}" for where, text in (reason.graph_errors or {}).items()]
-    unknown = [f"{some(reason.paths)} may affect any case"] if reason.paths else []
-    return some([*unknown, *errors], 3, "; ")
+from .output import emit, plural, say, warn
 
 
 @click.command("verify")

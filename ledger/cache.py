@@ -1,0 +1,33 @@
+"""Per-user caches under XDG_CACHE_HOME. A damaged or unwritable one costs only time."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ..schemas.records import sha256
+from .files import write_atomically
+
+T = TypeVar("T")
+
+
+def load_cached(name: str, key: str | Path, kind: type[T]) -> T | None:
+    with suppress(OSError, ValueError):
+        data = _path(name, key).read_bytes()
+        if sha256(data[64:]).encode() == data[:64]:
+            return msgspec.msgpack.decode(data[64:], type=kind)
+    return None
+
+
+def save_cached(name: str, key: str | Path, value: object) -> None:
+    with suppress(OSError, UnicodeError):
+        data, path = msgspec.msgpack.encode(value), _path(name, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, sha256(data).encode() + data)
+
+
+def _path(name: str, key: str | Path) -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(home, "wfledger", name, sha256(os.fsencode(key)))

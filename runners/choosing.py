@@ -1,0 +1,119 @@
+"""Which cases a replay must run, and which it need not."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from ..ledger.store import Ledger
+from ..schemas import entries
+from ..schemas.config import Policy
+from ..schemas.decoding import check_version, convert, parse_json, read_file
+from ..schemas.errors import InputError, some
+from ..schemas.matrix import required_with
+from ..schemas.records import GitId
+from ..verifier import checks
+from ..verifier.dependencies import Dependencies
+from ..verifier.equality import Equality
+from ..verifier.fingerprints import declared_fingerprint, fingerprint
+from ..verifier.planner import gaps, make_plan
+from ..verifier.project import Project, load_base, no_cases
+from ..verifier.references import Reference, claimed_references
+from .history import claim_runs, files_of, manifest_of
+
+
+class SavedPlan(msgspec.Struct, frozen=True):
+    """The part of a plan's file that is checked. The rest is worked out again."""
+
+    base_revision: GitId
+    head_revision: GitId
+    selected_cases: list[str]
+
+
+def read_plan(path: Path) -> SavedPlan:
+    value = parse_json(read_file(path, hint="`wfledger plan --output` writes it"), str(path))
+    check_version(value, str(path), "schema_version")
+    return convert(value, SavedPlan, str(path))
+
+
+def choose(
+    after: Dependencies, base: Project | None, named: Sequence[str], saved: SavedPlan | None
+) -> list[str]:
+    head, again = after.project, "run `wfledger plan` again"
+    if base is None:
+        for case_id in named:
+            head.case(case_id)
+        if not head.cases:
+            raise no_cases(head)
+        return list(required_with(head.cases, named or head.cases))
+    if saved and (saved.base_revision, saved.head_revision) != (base.commit.id, head.commit.id):
+        was, now = (
+            f"{saved.base_revision[:12]}..{saved.head_revision[:12]}",
+            f"{base.commit.id[:12]}..{head.commit.id[:12]}",
+        )
+        raise InputError(f"the plan is stale: it is for {was}, not {now}", hint=again)
+    if saved and saved.base_revision == saved.head_revision:
+        raise InputError("the plan's base is its head", hint="plan against the protected branch")
+    plan = make_plan(base, after)
+    if problems := gaps(plan):
+        raise InputError(f"the plan is uncovered: {some(problems, 5, '; ')}")
+    if saved is None:
+        return plan.selected_cases
+    if omitted := [
+        case_id for case_id in plan.selected_cases if case_id not in saved.selected_cases
+    ]:
+        raise InputError(f"the plan omits {some(omitted)}", hint=again)
+    return choose(after, None, saved.selected_cases, None) if saved.selected_cases else []
+
+
+def reusable(
+    ledger: Ledger, head: Dependencies, case_id: str, policy: Policy
+) -> entries.Run | None:
+    """A run that makes another needless, since the policy would take it for head."""
+    if policy.evidence_matches == "commit":
+        return None
+    run = passing_run(ledger, head, case_id, claimed_references(head.project.lock, case_id))
+    same_tree = run is not None and run.git_tree == head.project.commit.tree
+    return run if same_tree or policy.evidence_matches == "fingerprint" else None
+
+
+def passing_run(
+    ledger: Ledger, head: Dependencies, case_id: str, known: Sequence[Reference]
+) -> entries.Run | None:
+    """The last attempt with head's fingerprint, if it passes every check against `known`."""
+    last = ledger.attempts(case_id, declared_fingerprint(head, case_id))[-1:]
+    if (
+        not last
+        or not isinstance(run := last[0], entries.Run)
+        or not _still_holds(ledger, head, run)
+    ):
+        return None
+    case = head.project.cases[case_id]
+    equality = Equality(case.tolerances, ledger.objects)
+    judged = checks.judge(case_id, case, claim_runs(ledger, head, [run]), known, equality)
+    return None if judged.problems else run
+
+
+def last_good_run(ledger: Ledger, head: Dependencies, case_id: str) -> entries.Run | None:
+    """The latest run whose outputs were those of one of head's references."""
+    known, case = claimed_references(head.project.lock, case_id), head.project.cases[case_id]
+    equality = Equality(case.tolerances, ledger.objects)
+    for run in ledger.runs(case_id):
+        manifest = manifest_of(ledger, run) if run.status == "passed" else None
+        if manifest and any(
+            not equality.changes(r.manifest.outputs, manifest.outputs) for r in known
+        ):
+            return run
+    return None
+
+
+def would_select(ledger: Ledger, head: Dependencies, since: entries.Run) -> bool:
+    """Whether the plan from a run's commit to head selects its case."""
+    if (commit := head.project.commit.git.find(since.git_commit)) is None:
+        return not _still_holds(ledger, head, since)
+    return since.case_id in make_plan(load_base(commit), head).selected_cases
+
+
+def _still_holds(ledger: Ledger, head: Dependencies, run: entries.Run) -> bool:
+    read = (file.name for file in files_of(ledger, run.sources))
+    return run.fingerprint == fingerprint(head, run.case_id, read)
