@@ -111,7 +111,9 @@ def would_select(ledger: Ledger, head: Dependencies, since: entries.Run) -> bool
     """Whether the plan from a run's commit to head selects its case."""
     if (commit := head.project.commit.git.find(since.git_commit)) is None:
         return not _still_holds(ledger, head, since)
-    return since.case_id in make_plan(load_base(commit), head).selected_cases
+    # That run's outputs are a reference's, so a change to the lock explains nothing.
+    reasons = make_plan(load_base(commit), head).reasons.get(since.case_id, [])
+    return any(reason.kind != "reference_changed" for reason in reasons)
 
 
 def _still_holds(ledger: Ledger, head: Dependencies, run: entries.Run) -> bool:

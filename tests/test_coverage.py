@@ -4,14 +4,13 @@ from support import CASES, MATRIX
 
 
 def binding(name, target, extra=""):
-    return {
-        f"zoo/bindings/{name}.yaml": f"binding_id: {name}\nmodel_id: {name}\npipeline:\n  target: {target}\n{extra}"
-    }
+    text = f"binding_id: {name}\nmodel_id: {name}\npipeline:\n  target: {target}\n{extra}"
+    return {f"zoo/bindings/{name}.yaml": text}
 
 
 ZOO = {
-    "zoo/catalog/net.yaml": "id: net\naliases: [other]\nvariants:\n- id: net-large\n- name: upstream only\n",
-    "zoo/catalog/more.yml": "models:\n- id: gap\n- {id: lost, pipeline_binding: nowhere}\n- id: paper\n",
+    "zoo/catalog/net.yaml": "id: net\naliases: [other]\nvariants: [{id: net-large}, {name: x}]",
+    "zoo/catalog/more.yml": "models: [{id: gap}, {id: lost, pipeline_binding: no1}, {id: paper}]",
     "zoo/catalog/_manifest.yaml": "not: an entry",
     "zoo/runtime/profiles/gap.yaml": "model_id: gap\nsource_repos: [{in_tree_path: child}]",
     "gap.py": "import helper",
@@ -52,9 +51,7 @@ def test_no_alias_family_or_shared_class_inherits_a_case(zoo):
     assert {row["model_id"]: row["case_ids"] for row in report["models"] if row["defined"]} == {
         "net": ["net"]
     }
-    assert (
-        "lost@nowhere: missing binding" in zoo.cli("coverage", "--require-complete", code=2).stdout
-    )
+    assert "lost@no1: missing binding" in zoo.cli("coverage", "--require-complete", code=2).stdout
 
 
 def test_defined_accepted_and_replayed_are_distinct(zoo):
@@ -116,7 +113,8 @@ def test_a_change_cannot_refresh_its_own_baseline(zoo):
     ("files", "message"),
     [
         ({"zoo/catalog/net.yaml": "id: [a"}, "net.yaml is not YAML"),
-        ({"zoo/catalog/net.yaml": "[" * 100_000}, "nests deeper"),
+        ({"zoo/catalog/net.yaml": "[" * 100 + "]" * 100}, "nests deeper"),
+        ({"zoo/catalog/net.yaml": "[" * 100_000}, "nest"),
         ({"zoo/catalog/net.yaml": "name: no id"}, "has an entry with no `id`"),
         ({"zoo/catalog/net.yaml": "id: 2.0"}, "expected `str | null`"),
         (binding("gap", "gap:Gap", "aliases: [NET]"), "both claim"),

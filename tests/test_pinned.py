@@ -35,7 +35,7 @@ def test_a_submodule_runs_at_its_pinned_commit_whatever_is_checked_out(vendored)
     bump(vendored, "two")
     Repo(vendored.root / "vendor").git("checkout", "-q", "HEAD~2")
     assert vendored.gate().failed == {"outputs-equal"}
-    vendored.git("submodule", "deinit", "-qf", "vendor")
+    vendored.git("submodule", "deinit", "-f", "vendor")
     assert vendored.replay().cases["case"].result == "different"
 
 
@@ -48,7 +48,7 @@ def test_a_bump_voids_a_fingerprint(vendored):
 
 
 def test_a_submodule_that_was_never_fetched_is_refused_by_name(vendored):
-    vendored.git("submodule", "deinit", "-qf", "vendor")
+    vendored.git("submodule", "deinit", "-f", "vendor")
     shutil.rmtree(vendored.root / ".git/modules")
     assert (
         "the submodule vendor; run `git submodule"
@@ -66,9 +66,8 @@ def test_one_that_the_case_does_not_need_may_be_missing(project):
 def lfs(repo, content, stored):
     oid = hashlib.sha256(content).hexdigest()
     repo.write({f".git/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}": stored} if stored else {})
-    return {
-        "w.bin": f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(content)}\n"
-    }
+    version = "version https://git-lfs.github.com/spec/v1"
+    return {"w.bin": f"{version}\noid sha256:{oid}\nsize {len(content)}\n"}
 
 
 def test_lfs_content_is_what_the_run_reads_and_what_is_recorded(repo):

@@ -38,7 +38,8 @@ def use(rng, importer, target):
         f"total += importlib.import_module(f'{package}.{{\"{name}\"}}').value()",
         f"total += importlib.import_module('{module}:value'.split(':')[0]).value()",
         f"total += importlib.import_module('{module[::-1]}'[::-1]).value()",
-        f"try:\n        import {module} as m\n        total += m.value()\n    except ImportError:\n        pass",
+        f"try:\n        import {module} as m\n        total += m.value()\n"
+        "    except ImportError:\n        pass",
         f"total += len(open('{target}').read())",
     ]
     if dotted(importer).rpartition(".")[0] == package:
@@ -57,7 +58,8 @@ def module(rng, path, others):
     if rng.random() < 0.2:
         lines.append("import pkg; total += pkg.BIAS")
     body = "".join(f"    {line}\n" for line in lines)
-    return f"import glob, importlib\ndef value():\n    total = {rng.random()}\n{body}    return total\n"
+    start = f"import glob, importlib\ndef value():\n    total = {rng.random()}\n"
+    return f"{start}{body}    return total\n"
 
 
 def outputs(repo):
