@@ -17,7 +17,7 @@ from ..schemas.statements import (
     Statement,
     Subject,
 )
-from .keys import PublicKey, SigningKey
+from .keys import PublicKey, SigningKey, verifies_under
 
 AnySigned = TypeVar("AnySigned", bound=Signed)
 
@@ -34,7 +34,7 @@ def pae(payload_type: str, payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
 
 
-def sign(predicate: Predicate, subjects: Iterable[tuple[str, str]], key: SigningKey) -> Envelope:
+def statement_of(predicate: Predicate, subjects: Iterable[tuple[str, str]]) -> bytes:
     """`subjects` are names with their SHA-256."""
     statement = Statement(
         type="https://in-toto.io/Statement/v1",
@@ -42,9 +42,17 @@ def sign(predicate: Predicate, subjects: Iterable[tuple[str, str]], key: Signing
         predicate_type=predicate.TYPE,
         predicate=predicate,
     )
-    payload = canonical(statement)
-    signature = _encode(key.sign(pae(PAYLOAD_TYPE, payload)))
-    return Envelope(PAYLOAD_TYPE, _encode(payload), (Signature(signature, key.public.fingerprint),))
+    return canonical(statement)
+
+
+def sign(predicate: Predicate, subjects: Iterable[tuple[str, str]], key: SigningKey) -> Envelope:
+    return countersign(Envelope(PAYLOAD_TYPE, _encode(statement_of(predicate, subjects)), ()), key)
+
+
+def countersign(envelope: Envelope, key: SigningKey) -> Envelope:
+    signature = _encode(key.sign(pae(envelope.payload_type, payload_of(envelope))))
+    signatures = (*envelope.signatures, Signature(signature, key.public.fingerprint))
+    return Envelope(envelope.payload_type, envelope.payload, tuple(dict.fromkeys(signatures)))
 
 
 def payload_of(envelope: Envelope) -> bytes:
@@ -98,10 +106,9 @@ def log_entry(kind: type[AnySigned], envelope: Envelope, key: PublicKey) -> AnyS
     )
 
 
-def entry_is_signed(entry: Signed, key: PublicKey) -> bool:
-    return key.verifies(
-        _decode(entry.signature) or b"", pae(PAYLOAD_TYPE, entry.statement.encode())
-    )
+def entry_is_signed(entry: Signed) -> bool:
+    message = pae(PAYLOAD_TYPE, entry.statement.encode())
+    return verifies_under(entry.public_key, _decode(entry.signature) or b"", message)
 
 
 def _encode(data: bytes) -> str:

@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import os
+import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +12,11 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from ..ledger.files import create_exclusively, sync
+from ..ledger.store import Ledger
 from ..schemas.decoding import decode_text, read_file
 from ..schemas.errors import InputError
+
+PASSPHRASE = "WFLEDGER_KEY_PASSPHRASE"
 
 # RFC 8410: an Ed25519 SubjectPublicKeyInfo is this header and the 32 bytes of the key.
 _SPKI = bytes.fromhex("302a300506032b6570032100")
@@ -52,9 +57,25 @@ class PublicKey:
         return True
 
 
+def verifies_under(text: str, signature: bytes, data: bytes) -> bool:
+    """For a key as the ledger writes it: one of ours, or the ECDSA key of a certificate."""
+    with suppress(ValueError):
+        return PublicKey.from_text(text).verifies(signature, data)
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    with suppress(ValueError, UnsupportedAlgorithm, InvalidSignature):
+        key = serialization.load_der_public_key(base64.b64decode(text, validate=True))
+        if isinstance(key, ec.EllipticCurvePublicKey):
+            key.verify(signature, data, ec.ECDSA(hashes.SHA256()))
+            return True
+    return False
+
+
 class SigningKey:
-    def __init__(self, private: Ed25519PrivateKey) -> None:
+    def __init__(self, private: Ed25519PrivateKey, path: Path) -> None:
         self._private = private
+        self.path = path.absolute()
         self.public = PublicKey(private.public_key().public_bytes_raw())
 
     def sign(self, data: bytes) -> bytes:
@@ -77,7 +98,7 @@ def public_path(path: Path) -> Path:
     return path.with_name(path.name + ".pub")
 
 
-def create_key(path: Path) -> SigningKey:
+def create_key(path: Path, *, encrypt: bool = False) -> SigningKey:
     from cryptography.hazmat.primitives import serialization
 
     for taken in (path, public_path(path)):
@@ -85,9 +106,13 @@ def create_key(path: Path) -> SigningKey:
             raise InputError(f"{taken} exists, and keys are never overwritten", hint="name another")
     private = Ed25519PrivateKey.generate()
     pem = private.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.PKCS8,
+        serialization.BestAvailableEncryption(_passphrase(path, twice=True))
+        if encrypt
+        else serialization.NoEncryption(),
     )
-    key = SigningKey(private)
+    key = SigningKey(private, path)
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     create_exclusively(path, pem, mode=0o600)
     create_exclusively(public_path(path), key.public.pem)
@@ -100,16 +125,36 @@ def load_key(given: str | Path | None) -> SigningKey:
 
     path = key_path(given)
     pem = _read_pem(path, "name your signing key with --key, or make one with `wfledger key new`")
+    password = _passphrase(path) if b"BEGIN ENCRYPTED PRIVATE KEY" in pem else None
     try:
-        private = serialization.load_pem_private_key(pem, password=None)
-    except TypeError:
-        raise InputError(f"{path} is encrypted", hint="use a key with no passphrase") from None
-    except (ValueError, UnsupportedAlgorithm):
+        private = serialization.load_pem_private_key(pem, password)
+    except (TypeError, ValueError, UnsupportedAlgorithm):
+        if password:
+            raise InputError(
+                f"the passphrase does not open {path}", hint=f"check it, and {PASSPHRASE}"
+            ) from None
         private = None
     if not isinstance(private, Ed25519PrivateKey):
         hint = "name the file without .pub" if b"PUBLIC KEY" in pem else "run `wfledger key new`"
         raise InputError(f"{path} is not an Ed25519 private key in PEM", hint=hint)
-    return SigningKey(private)
+    return SigningKey(private, path)
+
+
+def log_key(ledger: Ledger) -> SigningKey:
+    """The ledger's own key. It signs the log for those who have no other, and nobody trusts it."""
+    ledger.prepare()
+    with ledger.journal.locked():
+        path = ledger.folder / "log-key.pem"
+        if not path.exists():
+            public_path(path).unlink(missing_ok=True)
+            return create_key(path)
+    return load_key(path)
+
+
+def any_key(given: str | Path | None, ledger: Ledger) -> SigningKey:
+    """The user's key if there is one, and otherwise the ledger's."""
+    named = given or os.environ.get("WFLEDGER_KEY") or key_path(None).exists()
+    return load_key(given) if named else log_key(ledger)
 
 
 def load_public_key(path: Path) -> PublicKey:
@@ -132,3 +177,22 @@ def load_public_key(path: Path) -> PublicKey:
 def _read_pem(path: Path, hint: str) -> bytes:
     lines = decode_text(read_file(path, hint=hint), str(path)).splitlines()
     return "\n".join(filter(None, map(str.strip, lines))).encode()
+
+
+def _passphrase(path: Path, *, twice: bool = False) -> bytes:
+    if file := os.environ.get(f"{PASSPHRASE}_FILE"):
+        data = read_file(Path(file), hint=f"correct {PASSPHRASE}_FILE")
+        text = decode_text(data, file).partition("\n")[0]
+    elif not (text := os.environ.get(PASSPHRASE, "")) and sys.stdin and sys.stdin.isatty():
+        from getpass import getpass
+
+        with suppress(EOFError):
+            text = getpass(f"Passphrase for {path}: ")
+            if twice and text != getpass("Again: "):
+                raise InputError("the two passphrases differ", hint="try again")
+    if not text:
+        raise InputError(
+            f"{path} is encrypted, and there is no passphrase",
+            hint=f"set {PASSPHRASE}_FILE or {PASSPHRASE}, or run this in a terminal",
+        )
+    return os.fsencode(text)

@@ -48,5 +48,10 @@ def open_note(note: str, name: str, key: PublicKey) -> str | None:
     return text if verified else None
 
 
+def verifier_key(name: str, key: PublicKey) -> str:
+    """The form in which other tools take a note's key."""
+    return f"{name}+{_key_id(name, key).hex()}+{base64.b64encode(bytes([1]) + key.raw).decode()}"
+
+
 def _key_id(name: str, key: PublicKey) -> bytes:
     return hashlib.sha256(name.encode() + b"\n\x01" + key.raw).digest()[:4]

@@ -1,12 +1,16 @@
 """Writes and edits `wfledger.toml`, keeping its owner's comments."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 
+import msgspec
+
 from ..ledger.files import write_atomically
-from ..schemas.config import ROLES, Config, Role, parse_config, read_config
+from ..schemas.config import ROLES, Config, Pin, Role, TrustedKey, parse_config, read_config
 from ..schemas.decoding import decode_text, read_file
-from ..schemas.errors import InputError
+from ..schemas.errors import InputError, suggest
+from .keyless import read_root
 from .keys import PublicKey
 
 _HEADER = """\
@@ -33,21 +37,76 @@ def render_config(config: Config, name: str, key: PublicKey) -> bytes:
 
 def add_key(path: Path, name: str, key: PublicKey, roles: Collection[Role]) -> Config:
     """Trusts a new key, or gives more roles to one that is already there."""
-    import tomlkit
+    return _add(path, name, TrustedKey(public_key=key.text, roles=tuple(roles)), None)
 
+
+def add_identity(
+    path: Path, name: str, identity: str, issuer: str, roles: Collection[Role], root: Path | None
+) -> Config:
+    """Pins the trusted root too, if one is given or the file has none."""
+    pinned = read_root(root) if root or read_config(path).sigstore_root is None else None
+    return _add(
+        path, name, TrustedKey(identity=identity, issuer=issuer, roles=tuple(roles)), pinned
+    )
+
+
+def retire_key(path: Path, name: str, pins: Sequence[Pin], successor: PublicKey | None) -> Config:
+    """A `successor` takes over the name and the roles, and the old key stays under another name."""
+    keys, old = read_config(path).keys, known_key(path, name)
+    if old.status == "revoked" or (successor and old.status == "retired"):
+        raise InputError(f"{name!r} is {old.status} already", hint="`trust add` a new key")
+    retired = {"status": "retired", "checkpoints": list(dict.fromkeys([*old.checkpoints, *pins]))}
+    if successor is None:
+        return _edit(path, {name: retired})
+    former = next(n for n in (f"{name}-retired-{number}" for number in count(1)) if n not in keys)
+    new = {"public_key": successor.text, "identity": None, "issuer": None}
+    return _edit(path, {name: new, former: msgspec.to_builtins(old) | retired})
+
+
+def revoke_key(path: Path, name: str) -> Config:
+    known_key(path, name)
+    return _edit(path, {name: {"status": "revoked", "checkpoints": None}})
+
+
+def known_key(path: Path, name: str) -> TrustedKey:
+    keys = read_config(path).keys
+    if name not in keys:
+        hint = suggest(name, keys) or "`wfledger trust list` shows the names"
+        raise InputError(f"{path} has no key {name!r}", hint=hint)
+    return keys[name]
+
+
+def _add(path: Path, name: str, key: TrustedKey, root: str | None) -> Config:
     known = read_config(path).keys.get(name)
     if not name.strip() or not name.isprintable():
         raise InputError(f"{name!r} cannot name a key", hint="use printable characters")
-    if known and known.public_key != key.text:
+    if known and known.signer != key.signer:
         raise InputError(f"{path} trusts another key as {name!r}", hint="choose another name")
+    if known and known.status != "active":
+        raise InputError(f"{name!r} is {known.status}", hint="make a new key, under a new name")
+    roles = [role for role in ROLES if role in key.roles or (known and role in known.roles)]
+    return _edit(path, {name: msgspec.to_builtins(key) | {"roles": roles}}, root)
+
+
+def _edit(
+    path: Path, tables: Mapping[str, Mapping[str, object]], root: str | None = None
+) -> Config:
+    """Sets fields of keys' tables. None, or an empty list, removes one."""
+    import tomlkit
+
     original = read_file(path)
     document = tomlkit.parse(decode_text(original, str(path)))
+    if root is not None:
+        document["sigstore_root"] = tomlkit.string(root, literal="'" not in root)
     keys = document.setdefault("keys", tomlkit.table(is_super_table=True))
-    merged = [role for role in ROLES if role in roles or (known and role in known.roles)]
-    if known:
-        keys[name]["roles"] = merged
-    else:
-        keys[name] = {"public_key": key.text, "roles": merged}
+    for name, fields in tables.items():
+        values = {field: msgspec.to_builtins(value) for field, value in fields.items() if value}
+        if name in keys:
+            keys[name].update(values)
+            for field in (fields.keys() - values.keys()) & keys[name].keys():
+                del keys[name][field]
+        else:
+            keys[name] = values
     text = tomlkit.dumps(document)
     data = (text.replace("\n", "\r\n") if b"\r\n" in original else text).encode()
     config = parse_config(data, str(path))

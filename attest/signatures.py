@@ -2,7 +2,6 @@
 
 from ..ledger.checkpoint import SignedCheckpoint
 from ..ledger.fsck import Signatures
-from ..schemas.entries import Signed
 from .dsse import entry_is_signed
 from .keys import PublicKey
 from .notes import open_checkpoint
@@ -13,11 +12,6 @@ def _checkpoint(signed: SignedCheckpoint) -> bool:
     return key is not None and open_checkpoint(signed.note, key) is not None
 
 
-def _statement(entry: Signed) -> bool:
-    key = _key(entry.public_key)
-    return key is not None and entry_is_signed(entry, key)
-
-
 def _key(text: str) -> PublicKey | None:
     try:
         return PublicKey.from_text(text)
@@ -25,4 +19,4 @@ def _key(text: str) -> PublicKey | None:
         return None
 
 
-SIGNATURES = Signatures(_checkpoint, _statement)
+SIGNATURES = Signatures(_checkpoint, entry_is_signed)

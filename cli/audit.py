@@ -7,7 +7,7 @@ import click
 from ..ledger import hash_paths, query
 from ..ledger.sql import export
 from . import options, tables
-from .output import emit, safe, say, tell, warn
+from .output import emit, plural, safe, say, tell, warn
 
 
 @click.command("sql")
@@ -20,10 +20,16 @@ from .output import emit, safe, say, tell, warn
     metavar="FILE.duckdb",
     help="Copy the whole ledger there, with the query's rows as the table `result`.",
 )
+@click.option("--commits", metavar="REV", help="Add its first-parent history, as `commits`.")
 @options.ledger
 @options.as_json
 def sql_command(
-    sql: str | None, as_csv: bool, copy: Path | None, ledger: str | None, as_json: bool
+    sql: str | None,
+    as_csv: bool,
+    copy: Path | None,
+    commits: str | None,
+    ledger: str | None,
+    as_json: bool,
 ) -> None:
     """Query the ledger, read-only.
 
@@ -33,6 +39,8 @@ def sql_command(
     """
     if as_csv and (as_json or copy):
         raise click.UsageError("--csv goes with neither --json nor --export")
+    if copy and commits:
+        raise click.UsageError("--commits does not go with --export")
     if copy:
         export(copy, sql, ledger=ledger)
         emit({"exported": str(copy)}) if as_json else say(f"Wrote {copy}.")
@@ -40,7 +48,7 @@ def sql_command(
         raise click.UsageError("give a QUERY, or --export")
     else:
         show = tables.as_json if as_json else tables.as_csv if as_csv else tables.as_text
-        show(query(sql, ledger=ledger))
+        show(query(sql, ledger=ledger, commits=commits))
 
 
 @click.command("fsck")
@@ -71,6 +79,10 @@ def fsck_command(
         for line in report.problems:
             say(line, colour="red")
         warn(report.notes)
+        for log in report.mirrors:
+            say(f"mirror: {log.entries} entries in {log.origin}, root {log.root}")
+        if report.pruned:
+            say(f"pruned by gc: {plural(report.pruned, 'object')}")
         say(f"{report.status}: {report.entries} entries in {report.origin}, root {report.root}")
         if report.problems and not repair:
             tell(

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..ledger.files import prepare_output, write_atomically
-from ..replay.process import find_python
+from ..replay.interpreter import find_python
 from ..runners.covering import Coverage, coverage
 from ..runners.testing import GateResult, Signing, check_tests, run_tests
 from ..schemas.records import pretty
@@ -15,7 +15,6 @@ from ..verifier.testgate.collecting import collect
 from . import options
 from .output import emit, plural, say, warn
 
-_PATH = click.Path(path_type=Path)
 _select = click.option(
     "--select",
     multiple=True,
@@ -25,9 +24,11 @@ _select = click.option(
 _python = click.option(
     "--python", metavar="PATH", help="An interpreter with pytest. [default: wfledger's]"
 )
-_out = click.option("--out", type=_PATH, metavar="FILE", help="Write evidence for `verify` here.")
+_out = click.option(
+    "--out", type=options.PATH, metavar="FILE", help="Write evidence for `verify` here."
+)
 _manifest = click.option(
-    "--manifest", type=_PATH, required=True, metavar="FILE", help="The list of tests."
+    "--manifest", type=options.PATH, required=True, metavar="FILE", help="The list of tests."
 )
 
 
@@ -36,9 +37,11 @@ _manifest = click.option(
     "--base", metavar="REV", help="Also demand a case for each model that the diff affects."
 )
 @options.head
-@click.option("--baseline", type=_PATH, metavar="FILE", help="The gaps that may stay.")
+@click.option("--baseline", type=options.PATH, metavar="FILE", help="The gaps that may stay.")
 @click.option("--require-complete", is_flag=True, help="Exit 2 if any model has no case.")
-@click.option("--freeze", type=_PATH, metavar="FILE", help="Write today's gaps as a baseline.")
+@click.option(
+    "--freeze", type=options.PATH, metavar="FILE", help="Write today's gaps as a baseline."
+)
 @click.option("--models", metavar="DIR", help="In place of wfledger.toml's.")
 @click.option("--matrix", metavar="FILE", help="In place of wfledger.toml's.")
 @click.option("--dependencies", metavar="FILE", help="In place of wfledger.toml's.")
@@ -98,7 +101,7 @@ def tests_command() -> None:
 @tests_command.command("run", cls=_ManyPaths)
 @click.argument("arguments", nargs=-1, metavar="[-- PYTEST_ARGS]")
 @_select
-@click.option("--report", type=_PATH, metavar="FILE", help="Keep the JUnit report here.")
+@click.option("--report", type=options.PATH, metavar="FILE", help="Keep the JUnit report here.")
 @_out
 @_python
 @options.key
@@ -146,7 +149,7 @@ def tests_collect(
 @tests_command.command("check")
 @_manifest
 @click.option(
-    "--report", type=_PATH, required=True, metavar="FILE", help="From `pytest --junitxml`."
+    "--report", type=options.PATH, required=True, metavar="FILE", help="From `pytest --junitxml`."
 )
 @_out
 @options.key

@@ -31,7 +31,9 @@ _SECTIONS = {
     },
     "Other gates": dict.fromkeys(("coverage", "tests"), "gates"),
     "Plain run directories": dict.fromkeys(("run", "compare", "audit"), "directories"),
-    "Keys and the ledger": {"key": "trust", "trust": "trust", "fsck": "audit", "hash": "audit"},
+    "Keys and CI": {"key": "trust", "trust": "trust", "attest": "attesting", "github": "github"},
+    "The ledger": dict.fromkeys(("fsck", "hash"), "audit")
+    | dict.fromkeys(("log", "push", "pull", "gc"), "mirroring"),
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
@@ -73,7 +75,9 @@ def main() -> NoReturn:
     # Listing a large tree makes many small objects and no cycles.
     gc.set_threshold(100_000)
     try:
-        sys.exit(wfledger.main(prog_name="wfledger", standalone_mode=False))
+        code = wfledger.main(prog_name="wfledger", standalone_mode=False)
+        gc.freeze()  # Or the exit would spend its time looking for cycles.
+        sys.exit(code)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)

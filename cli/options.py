@@ -1,6 +1,10 @@
 """Options that several commands share."""
 
+from pathlib import Path
+
 import click
+
+PATH = click.Path(path_type=Path)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 ledger = click.option(
@@ -17,6 +21,14 @@ python = click.option(
     "--python",
     metavar="PATH",
     help="The model's interpreter; it needs NumPy. [default: $WFLEDGER_PYTHON, or wfledger's]",
+)
+launcher = click.option(
+    "--launcher",
+    metavar="COMMAND",
+    help="Start the worker behind this, such as `sudo -u worker`. [default: $WFLEDGER_LAUNCHER]",
+)
+sigstore = click.option(
+    "--sigstore", is_flag=True, help="Sign with no key. A public log will show your identity."
 )
 timeout = click.option(
     "--timeout",

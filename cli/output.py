@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -21,11 +21,11 @@ def safe(text: str) -> str:
 
 
 def say(text: str = "", *, colour: str | None = None) -> None:
-    click.secho(safe(text), fg=colour)
+    click.secho(_line(text), fg=colour)
 
 
 def tell(text: str, *, colour: str | None = None) -> None:
-    click.secho(safe(text), fg=colour, err=True)
+    click.secho(_line(text), fg=colour, err=True)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -37,6 +37,17 @@ def emit(value: object) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n")
     sys.stdout.buffer.flush()
+
+
+def show_check(result: object, problems: Sequence[str], if_valid: str, as_json: bool) -> int:
+    """Returns the exit code."""
+    if as_json:
+        emit(result)
+    else:
+        for problem in problems:
+            say(problem)
+        say("rejected" if problems else f"valid: {if_valid}", colour="red" if problems else "green")
+    return int(bool(problems))
 
 
 def jsonable(value: Any) -> Any:
@@ -54,3 +65,8 @@ def jsonable(value: Any) -> Any:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _line(text: str) -> str:
+    """A GitHub runner obeys `::name::` at the start of a line, and `##[name]` anywhere."""
+    return re.sub(r"^(\s*):(?=:)", r"\1\\x3a", safe(text)).replace("##[", "#\\x23[")

@@ -22,6 +22,7 @@ from .progress import ConsoleProgress
 @click.option("--drop-environment", metavar="ID", help="Remove this environment's references.")
 @click.option("--base", metavar="REV", help="Chain from its lock. [default: the protected branch]")
 @options.python
+@options.launcher
 @options.timeout
 @options.key
 @options.ledger
@@ -78,8 +79,12 @@ def _show_decision(decision: Decision) -> None:
 )
 @options.head
 @click.option("--out", metavar="FILE", help="Write the evidence here.")
+@click.option("--compact", is_flag=True, help="Leave out what the commit can give back.")
+@options.sigstore
+@click.option("--sign-later", is_flag=True, help="Use no trusted key; `attest sign` comes after.")
 @click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Runs of each case.")
 @options.python
+@options.launcher
 @options.timeout
 @options.no_cache
 @click.option(

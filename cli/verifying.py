@@ -1,9 +1,11 @@
 """verify and receipt."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
+from ..ledger.files import prepare_output, write_atomically
 from ..schemas.errors import some
 from ..verifier import Verdict, check_receipt, verify
 from . import options
@@ -21,25 +23,47 @@ from .output import emit, plural, say, warn
     "--reference-index", metavar="SHA256", help="Demand that base's lock has this digest."
 )
 @click.option("--deep", is_flag=True, help="Also re-read the outputs' bytes in the ledger.")
+@click.option(
+    "--junit",
+    "report",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write the verdict as JUnit XML.",
+)
+@options.sigstore
 @options.key
 @options.ledger
 @options.as_json
-def verify_command(as_json: bool, **arguments: Any) -> int:
+def verify_command(report: Path | None, as_json: bool, **arguments: Any) -> int:
     """The gate: demand bit-exact evidence for every affected case.
 
     \b
       wfledger verify --base main --evidence evidence.json --receipt receipt.json
     """
+    if report is not None:
+        others = filter(None, [*arguments["evidence"], arguments["receipt"]])
+        if report.resolve() in (Path(path).resolve() for path in others):
+            raise click.UsageError(f"--junit would overwrite {report}")
+        prepare_output(report)
+        report.unlink(missing_ok=True)  # An earlier pass must not stand in for an error.
     verdict = verify(**arguments)
+    if report is not None:
+        from .reports import junit
+
+        write_atomically(report, junit(verdict))
+    return finish_verdict(verdict, arguments["receipt"], as_json)
+
+
+def finish_verdict(verdict: Verdict, receipt: str | Path | None, as_json: bool) -> int:
     warn(verdict.warnings)
     if as_json:
         emit(verdict)
     else:
-        _show_verdict(verdict, arguments["receipt"])
+        _show_verdict(verdict, receipt)
     return 0 if verdict.passed else 2 if "plan-covered" in verdict.failed else 1
 
 
-def _show_verdict(verdict: Verdict, receipt: str | None) -> None:
+def _show_verdict(verdict: Verdict, receipt: str | Path | None) -> None:
     for check in verdict.checks:
         if not check.passed:
             say(f"FAILED {check.name}", colour="red")
@@ -78,6 +102,10 @@ def receipt_command() -> None:
 @click.option("--base", metavar="REV", help="Demand this base, and use its policy.")
 @options.head
 @options.policy
+@click.option(
+    "--reference-index", metavar="SHA256", help="Demand that it was verified with this pin."
+)
+@options.ledger
 @options.as_json
 def receipt_check(as_json: bool, **arguments: Any) -> int:
     """Check offline that a trusted verifier passed this commit.

@@ -9,7 +9,7 @@ import base64
 import re
 from typing import NamedTuple, Protocol
 
-from ..schemas.records import Record
+from ..schemas.segment import SignedCheckpoint as SignedCheckpoint
 
 _TEXT = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)\n(?:[^\n]+\n)*")
 
@@ -22,13 +22,6 @@ class Checkpoint(NamedTuple):
     @property
     def text(self) -> str:
         return f"{self.origin}\n{self.size}\n{base64.b64encode(self.root).decode()}\n"
-
-
-class SignedCheckpoint(Record, kw_only=True, frozen=True):
-    """A signed note, with the key that signed it."""
-
-    note: str
-    public_key: str
 
 
 class CheckpointSigner(Protocol):

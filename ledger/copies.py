@@ -1,9 +1,10 @@
-"""Reads the log's two copies, however damaged, and works out which entries were signed."""
+"""Reads each log's two copies, however damaged, and works out which entries were signed."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -11,7 +12,7 @@ import msgspec
 from ..schemas.errors import LedgerError
 from . import database, merkle
 from .checkpoint import Checkpoint, SignedCheckpoint, parse_checkpoint
-from .journal import CHECKPOINT, CHECKPOINTS, ENTRIES, HEADER, NODES, OFFSETS, render
+from .journal import CHECKPOINT, CHECKPOINTS, ENTRIES, HEADER, NODES, OFFSETS, Journal, render
 from .sql import copy_database
 from .store import Ledger
 
@@ -26,14 +27,24 @@ class Copy:
 
 
 @dataclass
+class Stored:
+    """The database. `file` is a private copy of it, which no other program can be holding."""
+
+    copies: dict[str, Copy] = field(default_factory=dict)
+    heads: dict[str, Checkpoint] | None = None
+    own: str | None = None
+    file: Path | None = None
+    error: str | None = None
+
+
+@dataclass
 class Survey:
-    journal: Copy
+    """One log, as its folder and the database have it."""
+
+    place: Journal
     files: dict[str, bytes]
+    journal: Copy
     database: Copy
-    # A private copy of the file, which no other program can be holding.
-    database_file: Path | None = None
-    database_head: Checkpoint | None = None
-    database_error: str | None = None
 
 
 @dataclass
@@ -45,36 +56,57 @@ class SignedLog:
     leaves: list[bytes]
     bodies: list[bytes | None]
 
+    @cached_property
+    def _nodes(self) -> merkle.Nodes:
+        return merkle.nodes_in(merkle.build(self.leaves))
+
+    def root(self, size: int) -> bytes:
+        return merkle.root(self._nodes, size)
+
     def journal_files(self) -> dict[str, bytes]:
         bodies = [body or b"" for body in self.bodies]
         return render(self.head.origin, bodies, [signed for _, signed in self.heads])
 
 
-def survey(scratch: Path, files: dict[str, bytes]) -> Survey:
-    journal = Copy(bodies=dict(enumerate(files.get(ENTRIES, b"").split(b"\n")[:-1])))
-    nodes = merkle.nodes_in(files.get(NODES, b""))
-    while leaf := nodes(0, len(journal.leaves)):
-        journal.leaves[len(journal.leaves)] = leaf
-    for line in files.get(CHECKPOINTS, b"").split(b"\n")[:-1]:
-        with suppress(ValueError):
-            journal.heads.append(msgspec.json.decode(line, type=SignedCheckpoint))
-    found = Survey(journal, files, Copy())
-    if (scratch / "stored.duckdb").exists():
-        try:
-            _read_database(scratch / "stored.duckdb", found)
-        except (database.UnreadableError, TypeError, ValueError, AttributeError) as error:
-            reason = error.message if isinstance(error, LedgerError) else "its tables were altered"
-            found.database_error = reason.replace(str(scratch / "stored.duckdb"), "it")
-    return found
-
-
-def capture(ledger: Ledger, scratch: Path) -> dict[str, bytes]:
-    """Copies the database, then reads the journal, so that the copy is never the newer one."""
+def capture(ledger: Ledger, scratch: Path) -> dict[Path, dict[str, bytes]]:
+    """Copies the database, then reads each journal, so that the copy is never the newer one."""
     if ledger.database.exists():
         copy_database(ledger.database, scratch / "stored.duckdb")
     names = (HEADER, ENTRIES, OFFSETS, NODES, CHECKPOINTS, CHECKPOINT)
-    paths = (ledger.journal.folder / name for name in names)
-    return {path.name: path.read_bytes() for path in paths if path.is_file()}
+    return {
+        log.folder: {n: (log.folder / n).read_bytes() for n in names if (log.folder / n).is_file()}
+        for log in (ledger.journal, *ledger.mirrors())
+    }
+
+
+@contextmanager
+def journals_locked(ledger: Ledger) -> Iterator[None]:
+    with ExitStack() as locks:
+        for log in (ledger.journal, *ledger.mirrors()):
+            locks.enter_context(log.locked())
+        yield
+
+
+def survey(
+    ledger: Ledger, scratch: Path, captured: dict[Path, dict[str, bytes]]
+) -> tuple[Stored, list[Survey]]:
+    """The ledger's own log comes first."""
+    stored = _read_database(scratch / "stored.duckdb")
+    if stored.own is None:
+        with suppress(LedgerError):
+            stored.own = ledger.journal.origin
+    copies = {
+        (ledger.journal if origin == stored.own else ledger.mirror(origin)).folder: copy
+        for origin, copy in stored.copies.items()
+        if origin == stored.own or copy.heads
+    }
+    surveys = []
+    for folder in dict.fromkeys([*captured, *copies]):
+        files = captured.get(folder, {})
+        surveys.append(
+            Survey(Journal(folder), files, _read_journal(files), copies.get(folder, Copy()))
+        )
+    return stored, surveys
 
 
 def valid_heads(
@@ -119,27 +151,49 @@ def reconcile(found: Survey, heads: list[tuple[Checkpoint, SignedCheckpoint]]) -
     return best
 
 
-def empty_log(ledger: Ledger, found: Survey) -> SignedLog | None:
+def empty_log(found: Survey) -> SignedLog | None:
     """The log of a ledger whose first append never finished."""
     if not (b"\n" in found.files.get(CHECKPOINTS, b"") or found.files.get(CHECKPOINT)):
         with suppress(LedgerError):
             if not found.database.bodies:
-                return SignedLog(
-                    Checkpoint(ledger.journal.origin, 0, merkle.EMPTY_ROOT), [], [], []
-                )
+                return SignedLog(Checkpoint(found.place.origin, 0, merkle.EMPTY_ROOT), [], [], [])
     return None
 
 
-def _read_database(path: Path, found: Survey) -> None:
-    with database.connect(path, read_only=False) as db:
-        found.database_head = database.stored_head(db, "ledger.duckdb")
-        rows = db.execute("select log_index, try(unhex(leaf_hash)), body from entries")
-        for index, leaf, body in rows.fetchall():
-            found.database.leaves[index] = leaf or b""
-            found.database.bodies[index] = (body or "").encode()
-        for note, key in db.execute("select note, public_key from checkpoints").fetchall():
-            found.database.heads.append(SignedCheckpoint(note=note or "", public_key=key or ""))
-    found.database_file = path
+def _read_journal(files: dict[str, bytes]) -> Copy:
+    journal = Copy(bodies=dict(enumerate(files.get(ENTRIES, b"").split(b"\n")[:-1])))
+    nodes = merkle.nodes_in(files.get(NODES, b""))
+    while leaf := nodes(0, len(journal.leaves)):
+        journal.leaves[len(journal.leaves)] = leaf
+    for line in files.get(CHECKPOINTS, b"").split(b"\n")[:-1]:
+        with suppress(ValueError):
+            journal.heads.append(msgspec.json.decode(line, type=SignedCheckpoint))
+    return journal
+
+
+def _read_database(path: Path) -> Stored:
+    found = Stored()
+    if not path.exists():
+        return found
+    try:
+        with database.connect(path, read_only=False) as db:
+            found.heads = database.stored_heads(db, "ledger.duckdb")
+            found.own = db.execute("select min(origin) from private.logs where own").fetchall()[0][
+                0
+            ]
+            rows = db.execute("select origin, log_index, try(unhex(leaf_hash)), body from entries")
+            for origin, index, leaf, body in rows.fetchall():
+                copy = found.copies.setdefault(origin or "", Copy())
+                copy.leaves[index], copy.bodies[index] = leaf or b"", (body or "").encode()
+            rows = db.execute("select origin, note, public_key from checkpoints")
+            for origin, note, key in rows.fetchall():
+                head = SignedCheckpoint(note=note or "", public_key=key or "")
+                found.copies.setdefault(origin or "", Copy()).heads.append(head)
+        found.file = path
+    except (database.UnreadableError, TypeError, ValueError, AttributeError) as error:
+        reason = error.message if isinstance(error, LedgerError) else "its tables were altered"
+        found.error = reason.replace(str(path), "it")
+    return found
 
 
 def _hashed(bodies: dict[int, bytes]) -> dict[int, bytes]:

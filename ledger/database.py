@@ -1,4 +1,4 @@
-"""`ledger.duckdb`: the whole log again, for SQL. It follows the journal and never blocks it.
+"""`ledger.duckdb`: every log again, for SQL. It follows the journals and never blocks them.
 
 Never open the file by other means while this process has it connected: closing any descriptor of
 it drops DuckDB's lock.
@@ -6,7 +6,7 @@ it drops DuckDB's lock.
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
 Heads = Iterable[tuple[Checkpoint, SignedCheckpoint]]
+Logs = Mapping[str, Journal]
 
+OWN_FOLDER = "journal"
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -71,12 +73,13 @@ def lock_down(db: "Connection") -> None:
     db.execute("set lock_configuration = true")
 
 
-def stored_head(db: "Connection", where: str) -> Checkpoint | None:
-    """How far the database has followed the journal."""
+def stored_heads(db: "Connection", where: str) -> dict[str, Checkpoint] | None:
+    """How far the database has followed each log. None if that makes no sense."""
     for (version,) in db.execute("select version from private.format").fetchall():
         check_version({"version": version}, where)
     rows = db.execute("select origin, size, unhex(root) from private.logs").fetchall()
-    return Checkpoint(*rows[0]) if len(rows) == 1 and None not in rows[0] else None
+    heads = {row[0]: Checkpoint(*row) for row in rows if None not in row}
+    return heads if rows and len(heads) == len(rows) else None
 
 
 def create_tables(db: "Connection") -> None:
@@ -84,7 +87,12 @@ def create_tables(db: "Connection") -> None:
 
 
 def load(
-    db: "Connection", head: Checkpoint, entries: Iterable[tuple[int, bytes]], heads: Heads
+    db: "Connection",
+    head: Checkpoint,
+    entries: Iterable[tuple[int, bytes]],
+    heads: Heads,
+    *,
+    own: bool,
 ) -> None:
     """Adds the entries and checkpoints that lead up to `head`, all or none."""
     db.begin()
@@ -104,21 +112,21 @@ def load(
         from (select unnest(from_json(?, '[["varchar"]]')) as v)""",
         [msgspec.json.encode(rows).decode()],
     )
-    db.execute("delete from private.logs")
+    db.execute("delete from private.logs where origin = ?", [head.origin])
     db.execute(
-        "insert into private.logs values (?, ?, ?)", [head.origin, head.size, head.root.hex()]
+        "insert into private.logs values (?, ?, ?, ?)",
+        [head.origin, head.size, head.root.hex(), own],
     )
     db.commit()
 
 
-def build(path: Path, journal: Journal) -> None:
+def build(path: Path, logs: Logs) -> None:
     """Writes a complete database, which appears at `path` only once it is whole."""
     temporary = path.with_name(f".{secrets.token_hex(4)}.duckdb")
     try:
-        head = journal.head()
         with connect(temporary, read_only=False) as db:
             create_tables(db)
-            load(db, head, journal.scan(0, head.size), journal.heads(0, head.size))
+            _follow(db, logs, {})
         wal_of(path).unlink(missing_ok=True)
         os.replace(temporary, path)
         sync(path.parent)
@@ -127,30 +135,34 @@ def build(path: Path, journal: Journal) -> None:
         wal_of(temporary).unlink(missing_ok=True)
 
 
-def catch_up(path: Path, journal: Journal) -> None:
+def catch_up(path: Path, logs: Logs) -> None:
     """Raises BusyError at once if the file is in use."""
     if not path.exists():
-        build(path, journal)
+        build(path, logs)
         return
     with connect(path, read_only=False) as db:
-        size, head = followed(db, path, journal), journal.head()
-        if size < head.size:
-            load(db, head, journal.scan(size, head.size), journal.heads(size, head.size))
+        _follow(db, logs, followed(db, path, logs))
 
 
-def followed(db: "Connection", path: Path, journal: Journal) -> int:
-    """How many of the journal's entries the database has. It must know of no others."""
-    stored = stored_head(db, str(path))
-    if stored is None or db.sql("select count(*) from entries").fetchall() != [(stored.size,)]:
+def followed(db: "Connection", path: Path, logs: Logs) -> dict[str, int]:
+    """How many entries of each log the database has. It must know of no others."""
+    stored = stored_heads(db, str(path)) or {}
+    total = sum(head.size for head in stored.values())
+    if not stored or db.sql("select count(*) from entries").fetchall() != [(total,)]:
         raise UnreadableError(f"{path} has lost or gained rows", hint="run `wfledger fsck`")
-    if (
-        not journal.exists()
-        or stored.origin != journal.origin
-        or stored.size > journal.head().size
-        or stored.root != journal.root(stored.size)
-    ):
-        raise damaged(f"{path} holds entries that the journal does not")
-    return stored.size
+    for origin, head in stored.items():
+        log = logs.get(origin)
+        if log is None or head.size > log.head().size or head.root != log.root(head.size):
+            raise damaged(f"{path} holds entries that the journal does not")
+    return {origin: head.size for origin, head in stored.items()}
+
+
+def _follow(db: "Connection", logs: Logs, sizes: Mapping[str, int]) -> None:
+    for origin, log in logs.items():
+        size, head = sizes.get(origin, 0), log.head()
+        if origin not in sizes or size < head.size:
+            own = log.folder.name == OWN_FOLDER
+            load(db, head, log.scan(size, head.size), log.heads(size, head.size), own=own)
 
 
 def wal_of(path: Path) -> Path:

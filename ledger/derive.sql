@@ -5,7 +5,7 @@ insert into private.attempts
 select origin, log_index, v.run_id, v.case_id, v.git_commit, v.git_tree, v.started_at, v.recipe,
     coalesce(v.status, 'started'), v.seconds, coalesce(v.fingerprint, v.declared_fingerprint),
     v.failure, v.error, v.environment, v.installed, v.assets, v.sources, v.outputs, v.exports, v.log,
-    v.undeclared, v.peak_memory
+    v.undeclared, v.peak_memory, v.launcher, coalesce(v.isolated, false), false
 from (
     select origin, log_index, from_json(body, '{
         "run_id": "varchar", "case_id": "varchar", "git_commit": "varchar", "git_tree": "varchar",
@@ -13,9 +13,31 @@ from (
         "fingerprint": "varchar", "declared_fingerprint": "varchar", "failure": "varchar",
         "error": "varchar", "environment": "varchar", "installed": "varchar", "assets": "varchar",
         "sources": "varchar", "outputs": "varchar", "exports": "varchar", "log": "varchar",
-        "undeclared": "varchar", "peak_memory": "bigint"
+        "undeclared": "varchar", "peak_memory": "bigint", "launcher": "varchar", "isolated": "boolean"
     }') as v
     from batch where kind in ('start', 'run')
+);
+
+insert into private.attempts by name
+select origin, log_index, v.run as run_id, v."case" as case_id,
+    coalesce(v.reused_from."commit", p ->> 'commit') as git_commit,
+    coalesce(v.reused_from.tree, p ->> 'tree') as git_tree, v.roots.recipe, v.status, v.fingerprint,
+    v.error, v.roots.environment, v.roots.assets, v.roots.sources, v.roots.outputs, v.launcher,
+    coalesce(v.isolated, false) as isolated, true as claimed
+from (
+    select origin, log_index, p, unnest(from_json(p -> 'runs', '[{
+        "run": "varchar", "case": "varchar", "status": "varchar", "fingerprint": "varchar",
+        "error": "varchar", "launcher": "varchar", "isolated": "boolean",
+        "reused_from": {"commit": "varchar", "tree": "varchar"},
+        "roots": {
+            "recipe": "varchar", "environment": "varchar", "assets": "varchar",
+            "sources": "varchar", "outputs": "varchar"
+        }
+    }]')) as v
+    from (
+        select origin, log_index, (body ->> 'statement') -> 'predicate' as p
+        from batch where kind = 'evidence'
+    )
 );
 
 insert into private.recipes
@@ -53,5 +75,6 @@ from batch where kind = 'packages';
 
 insert into private.statements
 select origin, log_index, kind, sha256(body ->> 'statement'), body ->> 'public_key',
+    body ->> 'identity',
     (body ->> 'statement') -> 'subject', (body ->> 'statement') -> 'predicate'
-from batch where kind in ('attestation', 'tests', 'acceptance', 'receipt');
+from batch where kind in ('attestation', 'evidence', 'tests', 'acceptance', 'receipt');

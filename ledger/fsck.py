@@ -1,7 +1,7 @@
-"""Checks the journal, the database and the objects against the signed log."""
+"""Checks the journals, the database and the objects against the signed logs."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, cast
@@ -14,12 +14,25 @@ from ..schemas.manifest import root
 from ..schemas.records import Result
 from . import merkle
 from .checkpoint import Checkpoint, SignedCheckpoint, parse_checkpoint
-from .copies import SignedLog, Survey, capture, empty_log, reconcile, survey, valid_heads
+from .copies import (
+    SignedLog,
+    Stored,
+    Survey,
+    capture,
+    empty_log,
+    journals_locked,
+    reconcile,
+    survey,
+    valid_heads,
+)
 from .index import keys_of
 from .journal import ENTRIES
 from .repair import rebuild
-from .rows import wrong_rows
-from .store import Ledger
+from .rows import Expected, wrong_rows
+from .store import PULLING, Ledger
+from .uses import object_uses
+
+_ALONE = "this is a database alone, so no object was checked"
 
 
 class Signatures(NamedTuple):
@@ -29,62 +42,106 @@ class Signatures(NamedTuple):
     statement: Callable[[kinds.Signed], bool]
 
 
-class Report(Result, kw_only=True, frozen=True):
-    status: Literal["ok", "damaged"]
+class Log(Result, kw_only=True, frozen=True):
     origin: str | None
     entries: int
     root: str | None
     signed_by: str | None
+
+
+class Report(Log, kw_only=True, frozen=True):
+    """Of the ledger's own log and its `mirrors`. `pruned` counts the objects that `gc` took."""
+
+    status: Literal["ok", "damaged"]
+    mirrors: list[Log]
+    pruned: int
     problems: list[str]
     repaired: list[str]
     notes: list[str]
 
 
+Entries = dict[int, kinds.Entry]
+# Further problems and notes, from the logs and their entries by origin.
+Audit = Callable[[dict[str, SignedLog], dict[str, Entries]], tuple[list[str], list[str]]]
+
+
 def fsck(
-    ledger: Ledger, signatures: Signatures, *, deep: bool, held: str | None, repair: bool
+    ledger: Ledger,
+    signatures: Signatures,
+    *,
+    deep: bool,
+    held: Sequence[str] = (),
+    repair: bool,
+    audit: Audit = lambda logs, entries: ([], []),
 ) -> Report:
-    """`held` is a signed checkpoint from elsewhere, which the log must extend."""
+    """`held` are signed checkpoints from elsewhere, which the logs must extend."""
     ledger.require()
-    report = _check(ledger, signatures, deep, held)
+    report = _check(ledger, signatures, deep, held, audit)
     if not (repair and report.problems):
         return report
     rebuild(ledger, signatures.checkpoint)
-    after = _check(ledger, signatures, deep, held)
+    after = _check(ledger, signatures, deep, held, audit)
     mended = [problem for problem in report.problems if problem not in after.problems]
     return msgspec.structs.replace(after, repaired=mended)
 
 
-def _check(ledger: Ledger, signatures: Signatures, deep: bool, held: str | None) -> Report:
+def _check(
+    ledger: Ledger, signatures: Signatures, deep: bool, held: Sequence[str], audit: Audit
+) -> Report:
     alone = not ledger.journal.folder.exists() and not ledger.objects.folder.exists()
-    with suppress(LedgerError):
-        _ = ledger.journal.origin  # A newer format is refused before anything is judged.
+    for journal in (ledger.journal, *ledger.mirrors()):
+        with suppress(LedgerError):
+            _ = journal.origin  # A newer format is refused before anything is judged.
+    problems: list[str] = []
+    logs, entries, summaries = dict[str, SignedLog](), dict[str, Entries](), list[Log]()
     with tempfile.TemporaryDirectory(prefix="wfledger-") as scratch:
-        with nullcontext() if alone else ledger.database_locked(), ledger.journal.locked():
+        with nullcontext() if alone else ledger.database_locked(), journals_locked(ledger):
             index = ledger.index.contents()
-            files = capture(ledger, Path(scratch))
-        found = survey(Path(scratch), files)
-        heads = valid_heads(found, signatures.checkpoint)
-        log = reconcile(found, heads) or empty_log(ledger, found)
-        problems = list(_check_checkpoints(found, heads, log))
-        if log is not None:
-            entries = _decode(log)
-            problems += _check_entries(entries, signatures)
-            problems += _check_database(found, log)
-            if not alone:
-                problems += _check_journal(found, log)
-                problems += _check_index(index, entries)
-                problems += _check_objects(ledger, entries, deep)
-            if held is not None:
-                problems += _check_extends(log, held, signatures)
+            captured = capture(ledger, Path(scratch))
+        stored, surveys = survey(ledger, Path(scratch), captured)
+        for found in surveys:
+            heads = valid_heads(found, signatures.checkpoint)
+            log = reconcile(found, heads) or _empty(found, stored if alone else None)
+            own = list(_check_checkpoints(found, heads, log))
+            if log is not None:
+                logs[log.head.origin], entries[log.head.origin] = log, _decode(log)
+                own += _check_entries(entries[log.head.origin], signatures)
+                own += () if alone else _check_journal(found, log)
+                if found is surveys[0]:
+                    own += _check_index(index, entries[log.head.origin])
+            name = log.head.origin if log else found.place.folder.name
+            problems += (p if found is surveys[0] else f"the mirror of {name}: {p}" for p in own)
+            summaries.append(_summary(log))
+        if len(logs) == len(surveys):
+            problems += _check_database(stored, logs, summaries[0].origin)
+    faults, notes, pruned = ([], [_ALONE], 0) if alone else _check_objects(ledger, entries, deep)
+    findings, remarks = audit(logs, entries)
+    problems += [*faults, *_check_held(logs, held, signatures), *findings]
     return Report(
+        **msgspec.structs.asdict(summaries[0]),
         status="damaged" if problems else "ok",
+        mirrors=summaries[1:],
+        pruned=pruned,
+        problems=problems,
+        repaired=[],
+        notes=notes + remarks,
+    )
+
+
+def _empty(found: Survey, alone: Stored | None) -> SignedLog | None:
+    """An auditor's own log may be empty, and a database alone has no journal to say so."""
+    head = (alone.heads or {}).get(alone.own or "") if alone else None
+    if head and not head.size and not found.database.heads:
+        return SignedLog(Checkpoint(head.origin, 0, merkle.EMPTY_ROOT), [], [], [])
+    return empty_log(found)
+
+
+def _summary(log: SignedLog | None) -> Log:
+    return Log(
         origin=log.head.origin if log else None,
         entries=log.head.size if log else 0,
         root=log.head.root.hex() if log else None,
         signed_by=log.heads[-1][1].public_key if log and log.heads else None,
-        problems=problems,
-        repaired=[],
-        notes=["this is a database alone, so no object was checked"] if alone else [],
     )
 
 
@@ -148,22 +205,32 @@ def _check_journal(found: Survey, log: SignedLog) -> Iterator[str]:
             yield f"journal/{name} does not match the signed log"
 
 
-def _check_database(found: Survey, log: SignedLog) -> Iterator[str]:
-    stored = found.database_head
-    if found.database_error:
-        yield f"ledger.duckdb is corrupt: {found.database_error}"
-    elif found.database_file is None:
-        if log.head.size:
+def _check_database(stored: Stored, logs: dict[str, SignedLog], own: str | None) -> Iterator[str]:
+    if stored.error:
+        yield f"ledger.duckdb is corrupt: {stored.error}"
+        return
+    if stored.file is None:
+        if any(log.head.size for log in logs.values()):
             yield "ledger.duckdb is missing"
-    elif stored is None or (stored.size and stored not in [head for head, _ in log.heads]):
-        yield "ledger.duckdb: the head in private.logs was never signed"
-    elif lost := [str(at) for at in range(stored.size) if log.bodies[at] is None]:
-        yield f"ledger.duckdb: changed or removed in main.entries: row log_index {some(lost)}"
-    else:
-        # It may be behind the journal; what it has must be exact.
-        bodies = cast(list[bytes], log.bodies[: stored.size])
-        heads = [pair for pair in log.heads if pair[0].size <= stored.size]
-        yield from wrong_rows(found.database_file, stored, bodies, heads)
+        return
+    expected = []
+    unsigned = "ledger.duckdb: the head in private.logs was never signed"
+    if stored.heads is None:
+        yield unsigned
+        return
+    # It may be behind the journals; what it has must be exact.
+    for origin, head in stored.heads.items():
+        log = logs.get(origin)
+        if not log or (head.size and head not in [known for known, _ in log.heads]):
+            yield unsigned
+            return
+        if lost := [str(at) for at in range(head.size) if log.bodies[at] is None]:
+            yield f"ledger.duckdb: changed or removed in main.entries: row log_index {some(lost)}"
+            return
+        heads = [pair for pair in log.heads if pair[0].size <= head.size]
+        bodies = cast(list[bytes], log.bodies[: head.size])
+        expected.append(Expected(head, bodies, heads, origin == own))
+    yield from wrong_rows(stored.file, expected)
 
 
 def _check_index(
@@ -176,42 +243,37 @@ def _check_index(
             yield f"index.sqlite is wrong about entry {some(map(str, wrong))}"
 
 
-def _check_objects(ledger: Ledger, entries: dict[int, kinds.Entry], deep: bool) -> Iterator[str]:
-    listed = kinds.FilesPart | kinds.OutputsPart
-    lists = {(type(e), e.root): e.value for e in entries.values() if isinstance(e, listed)}
-    objects: dict[str, tuple[int | None, str]] = {}
-    for run in entries.values():
-        if isinstance(run, kinds.Run):
-            for role, stored in (("log", run.log), ("details", run.details)):
-                if stored:
-                    objects[stored] = (None, f"the {role} of run {run.run_id}")
-            for role, kind, key in (
-                ("source", kinds.FilesPart, run.sources),
-                ("export", kinds.FilesPart, run.exports),
-                ("output", kinds.OutputsPart, run.outputs),
-            ):
-                for item in lists.pop((kind, key or ""), ()):
-                    objects[item.sha256] = (item.size, f"{role} {item.name} of run {run.run_id}")
-    for digest, (size, use) in objects.items():
-        if fault := ledger.objects.fault(digest, size, deep=deep):
-            yield f"object {digest} ({use}) {fault}"
+def _check_objects(
+    ledger: Ledger, entries: dict[str, Entries], deep: bool
+) -> tuple[list[str], list[str], int]:
+    """The problems, the notes, and how many objects were pruned."""
+    faults, waiting, pruned, checked = {}, set(), set(), dict[str, str | None]()
+    for use in object_uses({origin: log.items() for origin, log in entries.items()}):
+        if use.digest not in checked:
+            checked[use.digest] = ledger.objects.fault(use.digest, use.size, deep=deep)
+        if (fault := checked[use.digest]) == "is missing" and use.pruned:
+            pruned.add(use.digest)
+        elif fault == "is missing" and (ledger.mirror(use.origin).folder / PULLING).exists():
+            waiting.add(use.origin)
+        elif fault:
+            faults[use.digest] = f"object {use.digest} ({use.what}) {fault}"
+    notes = [f"a pull of {origin} did not get all its objects; pull again" for origin in waiting]
+    return list(faults.values()), sorted(notes), len(pruned - faults.keys())
 
 
-def _check_extends(log: SignedLog, note: str, signatures: Signatures) -> Iterator[str]:
-    held = parse_checkpoint(note)
-    keys = {signed.public_key for _, signed in log.heads}
-    nodes = merkle.nodes_in(merkle.build(log.leaves))
-    if held is None or held.origin != log.head.origin:
-        yield f"the given checkpoint is not of the log {log.head.origin}"
-    elif held.size > log.head.size:
-        yield f"the log has {log.head.size} entries, and the given checkpoint signed {held.size}"
-    elif not any(signatures.checkpoint(SignedCheckpoint(note=note, public_key=k)) for k in keys):
-        yield "the given checkpoint is signed by none of the keys that signed this log"
-    elif held.size and not merkle.verify_consistency(
-        held.size,
-        log.head.size,
-        merkle.consistency_proof(nodes, held.size, log.head.size),
-        held.root,
-        log.head.root,
-    ):
-        yield f"the log has forked: its first {held.size} entries are not the given checkpoint's"
+def _check_held(
+    logs: dict[str, SignedLog], notes: Sequence[str], signatures: Signatures
+) -> Iterator[str]:
+    heads = [(head, note) for note in notes if (head := parse_checkpoint(note))]
+    if notes and not any(head.origin in logs for head, _ in heads):
+        yield f"the given checkpoint is not of the log {some(logs, 3, ' or ')}"
+    for held, note in (pair for pair in heads if pair[0].origin in logs):
+        log = logs[held.origin]
+        keys = {signed.public_key for _, signed in log.heads}
+        signed = (SignedCheckpoint(note=note, public_key=key) for key in keys)
+        if held.size > log.head.size:
+            yield f"the log has {log.head.size} entries, and the checkpoint signed {held.size}"
+        elif not any(map(signatures.checkpoint, signed)):
+            yield "the given checkpoint is signed by none of the keys that signed this log"
+        elif log.root(held.size) != held.root:
+            yield f"the log has forked: its first {held.size} entries are not the checkpoint's"

@@ -13,6 +13,7 @@ from typing import IO
 
 import msgspec
 
+from ..schemas.config import LOCK_FILE
 from ..schemas.decoding import check_size
 from ..schemas.errors import HistoryError, InputError
 from ..schemas.paths import is_under
@@ -179,6 +180,7 @@ class Commit:
         self.git = git
         self.id = oid
         self._on_disk: dict[str, str] = {}
+        self._listings: dict[str, list[str]] = {}
 
     @cached_property
     def _object(self) -> bytes:
@@ -231,6 +233,14 @@ class Commit:
     def starting_with(self, prefix: str) -> list[str]:
         paths = self._sorted
         return paths[bisect_left(paths, prefix) : bisect_left(paths, prefix + "\U0010ffff")]
+
+    def listing(self, folder: str) -> list[str]:
+        """The names in a folder, which is written with a final slash; the root is `./`."""
+        if folder not in self._listings:
+            prefix = folder.removeprefix("./")
+            names = {path[len(prefix) :].partition("/")[0] for path in self.starting_with(prefix)}
+            self._listings[folder] = sorted(names - {"__pycache__", LOCK_FILE})
+        return self._listings[folder]
 
     @cached_property
     def _sorted(self) -> list[str]:

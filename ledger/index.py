@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from ..schemas.entries import Entry, Part, Run, Start, Tensors, decode_entry
-from ..schemas.records import Record
+from ..schemas.entries import Entry, Part, Run, Signed, Start, Tensors, decode_entry
+from ..schemas.records import Record, sha256
 from .checkpoint import Checkpoint
 from .journal import Journal
 
@@ -34,6 +34,8 @@ def keys_of(entry: Entry) -> list[str]:
         return [attempt_key(entry.case_id, entry.declared_fingerprint), *ended]
     if isinstance(entry, Tensors):
         return [part_key(Tensors, entry.file)]
+    if isinstance(entry, Signed):
+        return [part_key(type(entry), sha256(f"{entry.public_key} {entry.statement}".encode()))]
     return [part_key(type(entry), entry.root)] if isinstance(entry, Part) else []
 
 

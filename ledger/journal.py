@@ -24,6 +24,7 @@ from typing import Literal
 import msgspec
 
 from ..schemas.decoding import parse_document
+from ..schemas.entries import Entry, decode_entry
 from ..schemas.errors import InputError, LedgerError
 from ..schemas.records import Record, Version, canonical, sha256
 from . import merkle
@@ -68,11 +69,13 @@ class Journal:
     def exists(self) -> bool:
         return any(self._size(name) for name in (HEADER, ENTRIES, CHECKPOINTS))
 
-    def create(self) -> None:
+    def create(self, origin: str | None = None) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         with self.locked():
             if not self.exists():
-                for name, data in render(f"wfledger/{secrets.token_hex(8)}", [], []).items():
+                for name, data in render(
+                    origin or f"wfledger/{secrets.token_hex(8)}", [], []
+                ).items():
                     write_atomically(self.folder / name, data)
 
     def locked(self) -> AbstractContextManager[None]:
@@ -153,6 +156,49 @@ class Journal:
 
     def append(self, bodies: Sequence[bytes], sign: CheckpointSigner) -> SignedCheckpoint:
         """Durable once it returns. The caller holds `locked()`."""
+        size = self._write(bodies)
+        head = sign(Checkpoint(self.origin, size, self.root(size)))
+        append_durably(self.folder / CHECKPOINTS, canonical(head) + b"\n")
+        write_atomically(self.folder / CHECKPOINT, head.note.encode())
+        return head
+
+    def extend(self, bodies: Sequence[bytes], heads: Sequence[SignedCheckpoint]) -> None:
+        """For a mirror. The caller has checked `heads` against `roots_with`, and holds the lock."""
+        self._write(bodies)
+        # All at once, since only the last of them is known to be by a trusted key.
+        earlier = self._read(CHECKPOINTS, 0, self._size(CHECKPOINTS))
+        lines = b"".join(canonical(head) + b"\n" for head in heads)
+        write_atomically(self.folder / CHECKPOINTS, earlier + lines)
+        write_atomically(self.folder / CHECKPOINT, heads[-1].note.encode())
+
+    def roots_with(self, bodies: Sequence[bytes], sizes: Sequence[int]) -> list[bytes]:
+        """The roots that the log would have at those sizes, were `bodies` appended."""
+        size = self.head().size
+        with self.nodes() as stored:
+            added = merkle.extend(stored, size, map(merkle.leaf_hash, bodies))
+            start = merkle.node_count(size) * merkle.HASH_SIZE
+            later = merkle.stored_nodes(lambda at, length: added[at - start : at - start + length])
+
+            def nodes(level: int, index: int) -> bytes:
+                return (stored if (index + 1) << level <= size else later)(level, index)
+
+            return [merkle.root(nodes, wanted) for wanted in sizes]
+
+    def entries(self) -> Iterator[tuple[int, Entry]]:
+        scanned = self.scan(0, self.head().size)
+        return ((index, decode_entry(body, f"entry {index}")) for index, body in scanned)
+
+    def signed_head(self) -> SignedCheckpoint | None:
+        size = self.head().size
+        return self.heads(size - 1, size)[-1][1] if size else None
+
+    def set_aside(self, name: str, data: bytes) -> None:
+        folder = self.folder / "unsigned"
+        folder.mkdir(exist_ok=True)
+        write_atomically(folder / f"{sha256(data)[:16]}-{name}", data)
+
+    def _write(self, bodies: Sequence[bytes]) -> int:
+        """Returns the size that a checkpoint must now commit."""
         if not bodies or any(b"\n" in body for body in bodies):
             raise ValueError("an append takes one or more entries of one line each")
         size = self._recover().size
@@ -161,16 +207,7 @@ class Journal:
         append_durably(self.folder / ENTRIES, b"\n".join(bodies) + b"\n")
         append_durably(self.folder / OFFSETS, _offsets(self._end(size), bodies))
         append_durably(self.folder / NODES, added)
-        size += len(bodies)
-        head = sign(Checkpoint(self.origin, size, self.root(size)))
-        append_durably(self.folder / CHECKPOINTS, canonical(head) + b"\n")
-        write_atomically(self.folder / CHECKPOINT, head.note.encode())
-        return head
-
-    def set_aside(self, name: str, data: bytes) -> None:
-        folder = self.folder / "unsigned"
-        folder.mkdir(exist_ok=True)
-        write_atomically(folder / f"{sha256(data)[:16]}-{name}", data)
+        return size + len(bodies)
 
     def _recover(self) -> Checkpoint:
         """Cuts every file back to the last checkpoint, having proven that the cut is right."""

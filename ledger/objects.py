@@ -1,11 +1,15 @@
 """Bytes by their SHA-256: outputs, exports, source files and logs."""
 
 import errno
+import fcntl
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from ..schemas.errors import LedgerError
 from ..schemas.records import sha256
 from .files import sync, write_atomically
 from .hashing import hash_file
@@ -17,6 +21,21 @@ class ObjectStore:
 
     def path(self, digest: str) -> Path:
         return self.folder / digest[:2] / digest
+
+    @contextmanager
+    def in_use(self, *, alone: bool = False) -> Iterator[None]:
+        """Writers store objects before they log them, so `gc` must have the store `alone`."""
+        with self.folder.with_name("objects.lock").open("ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+            except BlockingIOError:
+                raise LedgerError("a run or a pull is using the ledger", hint="try later") from None
+            yield
+
+    def sizes(self) -> dict[str, int]:
+        """Every object, by digest."""
+        paths = (path for path in self.folder.glob("??/*") if path == self.path(path.name))
+        return {path.name: path.stat().st_size for path in paths if len(path.name) == 64}
 
     def put(self, data: bytes) -> str:
         """Storing bytes again mends a damaged copy of them."""

@@ -7,33 +7,35 @@ from pathlib import Path
 
 from . import database
 from .checkpoint import SignedCheckpoint, parse_checkpoint
-from .copies import SignedLog, Survey, capture, empty_log, reconcile, survey, valid_heads
+from .copies import (
+    SignedLog,
+    Survey,
+    capture,
+    empty_log,
+    journals_locked,
+    reconcile,
+    survey,
+    valid_heads,
+)
 from .files import write_atomically
 from .journal import CHECKPOINTS, ENTRIES
 from .store import Ledger
 
 
 def rebuild(ledger: Ledger, is_signed: Callable[[SignedCheckpoint], bool]) -> None:
-    """Does nothing unless every entry that was ever signed can be recovered."""
+    """Leaves a log alone unless every entry that was ever signed in it can be recovered."""
     if ledger.folder.is_file():
         return
-    journal = ledger.journal
-    journal.folder.mkdir(exist_ok=True)
+    ledger.journal.folder.mkdir(exist_ok=True)
     with (
         tempfile.TemporaryDirectory(prefix="wfledger-") as scratch,
         ledger.database_locked(),
-        journal.locked(),
+        journals_locked(ledger),
     ):
-        found = survey(Path(scratch), capture(ledger, Path(scratch)))
-        heads = valid_heads(found, is_signed)
-        log = reconcile(found, heads) or empty_log(ledger, found)
-        if log is None or log.heads != heads or None in log.bodies or _would_forget(found, log):
+        _, surveys = survey(ledger, Path(scratch), capture(ledger, Path(scratch)))
+        rewritten = [_rewrite(found, is_signed) for found in surveys]
+        if not all(rewritten):
             return
-        for name, data in log.journal_files().items():
-            if found.files.get(name) != data:
-                if name in (ENTRIES, CHECKPOINTS) and name in found.files:
-                    journal.set_aside(name, found.files[name])
-                write_atomically(journal.folder / name, data)
         ledger.index.path.unlink(missing_ok=True)
         if ledger.database.exists():
             # Raises BusyError rather than replace the file under an open shell.
@@ -42,7 +44,21 @@ def rebuild(ledger: Ledger, is_signed: Callable[[SignedCheckpoint], bool]) -> No
                 database.connect(ledger.database, read_only=False),
             ):
                 pass
-        database.build(ledger.database, Ledger(ledger.folder).journal)
+        database.build(ledger.database, Ledger(ledger.folder).logs())
+
+
+def _rewrite(found: Survey, is_signed: Callable[[SignedCheckpoint], bool]) -> bool:
+    heads = valid_heads(found, is_signed)
+    log = reconcile(found, heads) or empty_log(found)
+    if log is None or log.heads != heads or None in log.bodies or _would_forget(found, log):
+        return False
+    found.place.folder.mkdir(parents=True, exist_ok=True)
+    for name, data in log.journal_files().items():
+        if found.files.get(name) != data:
+            if name in (ENTRIES, CHECKPOINTS) and name in found.files:
+                found.place.set_aside(name, found.files[name])
+            write_atomically(found.place.folder / name, data)
+    return True
 
 
 def _would_forget(found: Survey, log: SignedLog) -> bool:

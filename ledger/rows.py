@@ -1,7 +1,7 @@
 """Compares a stored database, row by row, with one built afresh from the signed entries."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..schemas.errors import some
 from . import database
@@ -25,15 +25,23 @@ where database_name = $1 and not internal
 """
 
 
-def wrong_rows(
-    stored: Path, head: Checkpoint, bodies: list[bytes], heads: database.Heads
-) -> list[str]:
+class Expected(NamedTuple):
+    """As much of one log as the database says that it has."""
+
+    head: Checkpoint
+    bodies: list[bytes]
+    heads: database.Heads
+    own: bool
+
+
+def wrong_rows(stored: Path, logs: list[Expected]) -> list[str]:
     import duckdb
 
     expected = stored.with_name("expected.duckdb")
     with database.connect(expected, read_only=False) as db:
         database.create_tables(db)
-        database.load(db, head, enumerate(bodies), heads)
+        for log in logs:
+            database.load(db, log.head, enumerate(log.bodies), log.heads, own=log.own)
     try:
         with duckdb.connect(config=database.SETTINGS) as db:
             for name, path in (("stored", stored), ("expected", expected)):

@@ -10,6 +10,7 @@ from typing import IO
 from ..schemas.errors import InputError
 from ..schemas.manifest import File
 from ..schemas.paths import is_bytecode
+from ..schemas.records import sha256
 from .git import EXECUTABLE, SUBMODULE, SYMLINK, Commit, Git
 from .pinned import find_lfs_object, find_submodule, parse_pointer
 
@@ -109,11 +110,20 @@ class Snapshot:
                 )
 
 
+def listing_text(commit: Commit, folder: str) -> bytes:
+    return "".join(f"{name}\n" for name in commit.listing(folder)).encode()
+
+
 def describe_files(commit: Commit, paths: Iterable[str]) -> dict[str, File]:
-    """The digests of those of `paths` that are regular files. LFS pointers give their content's."""
+    """The digests of those of `paths` that are regular files, or folders with a final slash.
+
+    An LFS pointer gives its content's, and a folder that of the names in it.
+    """
+    paths = list(paths)
     blobs = {path: commit.files[path] for path in paths if path in commit.files}
     regular = [path for path, blob in blobs.items() if blob.mode not in (SUBMODULE, SYMLINK)]
-    files = {}
+    folders = {path: listing_text(commit, path) for path in paths if path.endswith("/")}
+    files = {p: File(name=p, sha256=sha256(text), size=len(text)) for p, text in folders.items()}
     stream = commit.git.stream(blobs[path].oid for path in regular)
     for path, (_, size, pipe) in zip(regular, stream, strict=True):
         state, pointer = hashlib.sha256(), None

@@ -1,5 +1,6 @@
 """Read-only SQL over every entry of a ledger."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..schemas.errors import InputError
 from . import database
 from .files import prepare_output
+from .git import Git
 from .store import Ledger
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 _VIEWS = (
     "runs, run_files, run_outputs, run_packages, run_undeclared, environments, acceptances, "
-    "attestations, receipts, test_runs, scores, entries and checkpoints"
+    "attestations, receipts, test_runs, scores, entries and checkpoints; --commits adds commits"
 )
 
 
@@ -30,9 +32,14 @@ class Table(NamedTuple):
     rows: list[tuple[Any, ...]]
 
 
-def query(sql: str, *, ledger: str | Path | None = None) -> Table:
-    """Runs one SELECT. It cannot write, read other files or load extensions."""
+def query(sql: str, *, ledger: str | Path | None = None, commits: str | None = None) -> Table:
+    """Runs one SELECT. It cannot write, read other files or load extensions.
+
+    With `commits`, a table of that name has that revision's first-parent history.
+    """
     with _current(Ledger.locate(ledger)) as db, _explained():
+        if commits is not None:
+            _add_commits(db, commits)
         found = _select(db, sql)
         # Python needs pytz for zoned times, such as now(); as text they need nothing.
         picks = [
@@ -54,7 +61,7 @@ def export(path: Path, sql: str | None, *, ledger: str | Path | None = None) -> 
         copy = Path(scratch, "ledger.duckdb")
         if store.journal.exists():
             store.catch_up()
-            database.build(copy, store.journal)
+            database.build(copy, store.logs())
         else:
             copy_database(store.database, copy)
         with database.connect(copy, read_only=False) as db, _explained():
@@ -68,6 +75,20 @@ def copy_database(source: Path, destination: Path) -> None:
     shutil.copyfile(source, destination)
     with suppress(FileNotFoundError):
         shutil.copyfile(database.wal_of(source), database.wal_of(destination))
+
+
+def _add_commits(db: "Connection", revision: str) -> None:
+    git = Git()
+    flags = ("--first-parent", "--no-commit-header", "--format=%H %T %ct %s")
+    listing = git.output("rev-list", *flags, git.commit(revision, "--commits").id, "--")
+    rows = [line.split(" ", 3) for line in listing.decode(errors="replace").split("\n") if line]
+    db.execute(
+        """create temporary table commits as
+        select v[1] as git_commit, v[2] as git_tree,
+            make_timestamp(cast(v[3] as bigint) * 1000000) as committed_at, v[4] as subject
+        from (select unnest(from_json(?, '[["varchar"]]')) as v)""",
+        [json.dumps(rows)],
+    )
 
 
 def _select(db: "Connection", sql: str) -> "Relation":
@@ -101,20 +122,21 @@ def _current(ledger: Ledger) -> Iterator["Connection"]:
     path, journal = ledger.database, ledger.journal
     if not journal.exists():
         with database.connect(path, read_only=True) as db:
-            database.stored_head(db, str(path))
+            database.stored_heads(db, str(path))
             yield db
         return
-    size = journal.head().size
+    sizes = {origin: log.head().size for origin, log in ledger.logs().items()}
     ledger.catch_up()
     # The caller turns its query's errors into InputError, so these come only from opening.
     with (
         suppress(database.BusyError, database.UnreadableError),
         database.connect(path, read_only=True) as db,
     ):
-        if database.followed(db, path, journal) >= size:
+        followed = database.followed(db, path, ledger.logs())
+        if all(followed.get(origin, 0) >= size for origin, size in sizes.items()):
             yield db
             return
     with tempfile.TemporaryDirectory(prefix="wfledger-") as scratch:
-        database.build(Path(scratch, path.name), journal)
+        database.build(Path(scratch, path.name), ledger.logs())
         with database.connect(Path(scratch, path.name), read_only=True) as db:
             yield db

@@ -1,4 +1,4 @@
-"""A ledger folder: the journal, the objects and the database, behind one interface."""
+"""A ledger folder: its journal, mirrors of others, the objects and the database."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from ..schemas.entries import Entry, Part, Run, Start, Tensors, decode_entry, encode_entry
 from ..schemas.errors import InputError, LedgerError
+from ..schemas.records import sha256
 from . import database
 from .checkpoint import CheckpointSigner, SignedCheckpoint
 from .files import locked
@@ -18,7 +19,15 @@ from .objects import ObjectStore
 
 AnyPart = TypeVar("AnyPart", bound=Part)
 
+# In a mirror's folder while its objects may lag its entries.
+PULLING = "pulling"
+
 _DATABASE = "ledger.duckdb"
+
+
+def log_name(origin: str) -> str:
+    """An origin is anyone's text, so it never goes into a path."""
+    return sha256(origin.encode())[:32]
 
 
 class Appended(NamedTuple):
@@ -33,7 +42,7 @@ class Ledger:
         """`location` is a ledger's folder, or a copy of its database alone."""
         self.folder = location.absolute()
         self.database = self.folder if self.folder.is_file() else self.folder / _DATABASE
-        self.journal = Journal(self.folder / "journal")
+        self.journal = Journal(self.folder / database.OWN_FOLDER)
         self.objects = ObjectStore(self.folder / "objects")
         self.index = Index(self.folder / "index.sqlite", self.journal)
 
@@ -44,6 +53,18 @@ class Ledger:
 
     def exists(self) -> bool:
         return self.journal.exists() or self.database.exists()
+
+    def mirror(self, origin: str) -> Journal:
+        """Where this ledger keeps its copy of another's log."""
+        return Journal(self.folder / "mirrors" / log_name(origin))
+
+    def mirrors(self) -> list[Journal]:
+        folders = sorted((self.folder / "mirrors").glob("[0-9a-f]*"))
+        return [journal for journal in map(Journal, folders) if journal.exists()]
+
+    def logs(self) -> dict[str, Journal]:
+        """Its own log and those that it mirrors, by origin."""
+        return {log.origin: log for log in (self.journal, *self.mirrors()) if log.exists()}
 
     def require(self) -> None:
         if not self.exists():
@@ -64,7 +85,7 @@ class Ledger:
                 suppress(database.BusyError, database.UnreadableError),
                 database.connect(self.database, read_only=True) as db,
             ):
-                database.followed(db, self.database, self.journal)
+                database.followed(db, self.database, self.logs())
         if not self.folder.is_dir() or not any(self.folder.iterdir()):
             self.folder.mkdir(parents=True, exist_ok=True)
             (self.folder / ".gitignore").write_text("*\n")
@@ -85,6 +106,10 @@ class Ledger:
                 if key:
                     seen.add(key)
             return Appended(head.size + len(bodies) - 1, self.journal.append(bodies, sign))
+
+    def has(self, entry: Entry) -> bool:
+        """For a part or a signed statement."""
+        return bool(self._find(keys_of(entry)[0]))
 
     def attempts(self, case_id: str, declared_fingerprint: str) -> list[Start]:
         """Oldest first: each attempt's `Run` if it ended, else its `Start`."""
@@ -122,7 +147,7 @@ class Ledger:
         """Brings the database up to date if that can be done now. Returns a warning, if any."""
         try:
             with self.database_locked():
-                database.catch_up(self.database, self.journal)
+                database.catch_up(self.database, self.logs())
         except database.BusyError:
             return None
         except (database.UnreadableError, OSError) as error:

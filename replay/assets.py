@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..ledger.hashing import Hasher
@@ -17,12 +17,12 @@ _HUB = re.compile(r"hf://([\w.-]+(?:/[\w.-]+)?)(?:@([^?]+))?(?:\?include=(.+))?"
 
 
 def locate_assets(
-    assets: dict[str, str], snapshot: Snapshot | None, scratch: Path
+    assets: dict[str, str], snapshot: Snapshot | None, scratch: Path, environ: Mapping[str, str]
 ) -> dict[str, Path]:
     """With no snapshot, a relative path starts at the current folder."""
     found: dict[str, Path] = {}
     for name, text in assets.items():
-        location = expand(text, {}, f"assets.{name}")
+        location = expand(text, {}, environ, f"assets.{name}")
         if location.startswith("hf://"):
             found[name] = _from_hub(name, location, scratch / "hub" / str(len(found)))
         else:

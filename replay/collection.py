@@ -27,6 +27,7 @@ def note_facts(execution: Execution, outcome: Outcome) -> None:
     outcome.environment = Environment(facts=report.facts, packages=report.packages)
     outcome.installed, outcome.peak_memory = report.installed, report.peak_memory
     outcome.runtime, outcome.events = report.runtime, report.events
+    outcome.isolated = report.isolated
     partial = []
     for raw in report.outputs if report.error else ():
         with suppress(InputError, OSError):

@@ -17,8 +17,9 @@ from ..schemas.decoding import parse_json, read_file
 from ..schemas.errors import InputError
 from ..schemas.paths import is_under
 from .expansion import expand
+from .interpreter import Interpreter
 from .outcome import RunError
-from .process import run_worker, thread_counts, worker_environment
+from .process import run_worker
 from .reads import ReadWatcher
 from .redaction import redact
 from .report import Report, read_report
@@ -36,8 +37,10 @@ class Site:
     assets: dict[str, Path]
     output_dir: Path
     work: Path
-    python: str
-    timeout: float
+    interpreter: Interpreter
+
+    def expand(self, value: Any, where: str) -> Any:
+        return expand(value, self.names, self.interpreter.environ, where)
 
     @property
     def names(self) -> dict[str, str]:
@@ -83,13 +86,18 @@ def execute(run_id: str, case: Case, site: Site, watcher: ReadWatcher) -> Execut
         request = request | {"state": str(site.work / "state"), "resuming": at != site}
         at.output_dir.mkdir(parents=True, exist_ok=True)
         (at.work / "raw").mkdir()
-        environment = worker_environment(run_id, deterministic=case.deterministic)
-        status = run_worker(at.python, request, environment, site.work / "log", at.timeout, watcher)
+        status = run_worker(run_id, at.interpreter, request, site.work, watcher)
+        if status is None and at.interpreter.stop.is_set():
+            raise RunError("interrupted", "it was interrupted")
         if status is None:
-            raise RunError("timeout", f"it timed out after {at.timeout:g} s; raise --timeout")
+            limit = at.interpreter.timeout
+            raise RunError("timeout", f"it timed out after {limit:g} s; raise --timeout")
         if status or not (report := read_report(at.work / "report.json")):
-            last = read_log(site.work).strip().rpartition("\n")[2][-300:]
+            last = read_log(site.work, at.interpreter).strip().rpartition("\n")[2][-300:]
             raise RunError("crash", f"the worker {_ending(status)}" + (f": {last}" if last else ""))
+        for file in (*(o.file for o in report.outputs), *(s.file for s in report.selected)):
+            if Path(file).parent != at.work / "raw":
+                raise RunError("crash", "the worker put an output outside its folder")
         return report
 
     request, began = _request(case, site), time.time_ns()
@@ -110,28 +118,26 @@ def execute(run_id: str, case: Case, site: Site, watcher: ReadWatcher) -> Execut
     return Execution(report, resumed, named | seen)
 
 
-def read_log(work: Path) -> str:
+def read_log(work: Path, interpreter: Interpreter) -> str:
     """The end of what the worker printed, without secrets."""
     if not (path := work / "log").exists():
         return ""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _LOG_LIMIT))
-        return redact(file.read(_LOG_LIMIT).decode(errors="replace"))
+        return redact(file.read(_LOG_LIMIT).decode(errors="replace"), interpreter.environ)
 
 
 def _request(case: Case, site: Site) -> dict[str, Any]:
     # From the recipe's own text, so that what runs is exactly what was digested.
     recipe = json.loads(case.recipe)
     canonical = msgspec.convert(recipe, Case)
-    recipe["load"] = expand(canonical.load, site.names, "load")
+    recipe["load"] = site.expand(canonical.load, "load")
     steps = []
     for step in canonical.steps:
         label = "" if step.name == "result" else f"{step.name}."
-        steps.append(
-            msgspec.to_builtins(step) | {"call": expand(step.call, site.names, f"{label}call")}
-        )
+        steps.append(msgspec.to_builtins(step) | {"call": site.expand(step.call, f"{label}call")})
         if step.expect_error:
-            match = expand(step.expect_error.match, site.names, f"{label}expect_error")
+            match = site.expand(step.expect_error.match, f"{label}expect_error")
             steps[-1]["expect_error"]["match"] = match
     steps[0]["call"] |= _json_inputs(canonical, site)
     return {
@@ -143,7 +149,7 @@ def _request(case: Case, site: Site) -> dict[str, Any]:
         "output_dir": str(site.output_dir),
         "raw": str(site.work / "raw"),
         "report": str(site.work / "report.json"),
-        "threads": thread_counts(),
+        "threads": site.interpreter.threads,
         "aliases": site.aliases,
     }
 
@@ -152,7 +158,7 @@ def _json_inputs(case: Case, site: Site) -> dict[str, Any]:
     arguments = {}
     for name, source in case.input_json.items():
         where = f"input_json.{name}"
-        path = site.cwd / os.path.expanduser(expand(source.path, site.names, where))
+        path = site.cwd / os.path.expanduser(site.expand(source.path, where))
         spellings = (Path(os.path.abspath(path)), path.resolve())
         roots = [form for asset in site.assets.values() for form in (asset, asset.resolve())]
         if not any(spelling.is_relative_to(root) for spelling in spellings for root in roots):
@@ -160,7 +166,7 @@ def _json_inputs(case: Case, site: Site) -> dict[str, Any]:
         data = read_file(path)
         if (actual := hash_file(path)) != source.sha256:
             raise InputError(f"`{where}`: {path} has the SHA-256 {actual}", hint="restore the file")
-        arguments[name] = expand(parse_json(data, str(path)), site.names, where)
+        arguments[name] = site.expand(parse_json(data, str(path)), where)
     return arguments
 
 

@@ -10,7 +10,6 @@ from ..schemas.case import Case
 from ..schemas.errors import some
 from ..schemas.manifest import Output
 from .execution import Site
-from .outcome import RunError
 from .outputs import describe_output
 from .report import Report
 
@@ -36,8 +35,6 @@ def gather(case: Case, report: Report, site: Site) -> Gathered:
     (site.work / "decoded").mkdir()
     capture = Capture(site.work / "decoded", list(case.ignore_outputs), site.aliases)
     for raw in report.outputs:
-        if Path(raw.file).parent != site.work / "raw":
-            raise RunError("crash", f"the worker put {raw.name} outside its folder")
         capture.adopt(msgspec.to_builtins(raw))
     exports = Exports(case, report, site.output_dir, capture)
     exports.decode_all()

@@ -1,5 +1,6 @@
 """Runs one case from a snapshot of a commit, and vouches for what it did."""
 
+import secrets
 import tempfile
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
@@ -11,14 +12,22 @@ from ..ledger.objects import ObjectStore
 from ..ledger.snapshot import Snapshot
 from ..schemas.case import Case
 from ..schemas.errors import InputError, some
-from ..schemas.manifest import by_name
+from ..schemas.manifest import File, by_name
 from .assets import changed_assets, check_pins, hash_assets, locate_assets, real_paths
 from .checkout import checkout_reads
 from .collection import collect, keep, note_facts
 from .execution import Site, execute, read_log
+from .interpreter import Interpreter
 from .outcome import Outcome, RunError
 from .reads import ReadWatcher
-from .sources import displaced_modules, foreign_code, lfs_pointers, uncommitted_hint, used_sources
+from .sources import (
+    displaced_modules,
+    foreign_code,
+    lfs_pointers,
+    listed_folders,
+    uncommitted_hint,
+    used_sources,
+)
 from .undeclared import undeclared_reads
 
 
@@ -28,13 +37,12 @@ class Launcher:
     source_roots: Sequence[str]
     objects: ObjectStore
     hasher: Hasher
-    python: str
-    timeout: float
 
     def run(
         self,
         run_id: str,
         case: Case,
+        interpreter: Interpreter,
         own_modules: Collection[str] = (),
         needs: Callable[[str], bool] = lambda path: True,
     ) -> Outcome:
@@ -42,30 +50,46 @@ class Launcher:
 
         `needs` tells the submodules that the case may not run without.
         """
-        outcome, source = Outcome(), self.snapshot.root
+        outcome, source, environ = Outcome(), self.snapshot.root, interpreter.environ
         # Beside the objects, so that outputs get there by a rename.
         scratch = self.objects.folder.with_name("tmp")
         scratch.mkdir(exist_ok=True)
         with (
             tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder,
-            tempfile.TemporaryDirectory(dir=source.parent) as views,
+            tempfile.TemporaryDirectory(dir=source.parent, ignore_cleanup_errors=True) as beside,
         ):
             work = Path(folder).resolve()
-            with outcome.catching(source):
+            if interpreter.prefix:
+                outcome.launcher = Path(interpreter.prefix[0]).name
+                # Others may pass through these folders, but cannot list them to find `work`.
+                work = Path(beside, secrets.token_hex(16))
+                work.mkdir()
+                for passage in (source.parent, work.parent):
+                    passage.chmod(0o711)
+            with outcome.catching(source, environ):
                 if absent := list(filter(needs, self.snapshot.missing)):
                     raise InputError(
                         f"this clone lacks the pinned commit of the submodule {some(absent)}",
                         hint="run `git submodule update --init --recursive` at that commit",
                     )
-                assets = locate_assets(case.assets, self.snapshot, Path(views))
-                where = (source, self.source_roots, source, assets, work / "out", work)
-                self._run(
-                    run_id, case, Site(*where, self.python, self.timeout), own_modules, outcome
+                assets = locate_assets(case.assets, self.snapshot, Path(beside), environ)
+                site = Site(
+                    source, self.source_roots, source, assets, work / "out", work, interpreter
                 )
+                self._run(run_id, case, site, own_modules, outcome)
             self.snapshot.restore()
             if (work / "log").exists():
-                outcome.log = self.objects.put(read_log(work).encode())
+                outcome.log = self.objects.put(read_log(work, interpreter).encode())
         return outcome
+
+    def assets(self, case: Case, interpreter: Interpreter) -> tuple[File, ...]:
+        """Those that a run would find now. Raises InputError."""
+        private = self.snapshot.root.parent
+        with tempfile.TemporaryDirectory(dir=private) as views:
+            paths = locate_assets(case.assets, self.snapshot, Path(views), interpreter.environ)
+            files = hash_assets(paths, self.hasher, private)
+        check_pins(case.asset_sha256, files)
+        return files
 
     def _run(
         self, run_id: str, case: Case, site: Site, own_modules: Collection[str], outcome: Outcome
@@ -103,7 +127,10 @@ class Launcher:
         if changed := self.snapshot.restore():
             faults.append(f"it changed the committed {some(changed)}; write under ${{OUTPUT_DIR}}")
         else:
-            outcome.sources = by_name(keep(self.objects, *item) for item in sources.items())
+            reports = filter(None, (execution.report, execution.resumed))
+            listed = (folder for report in reports for folder in report.listed)
+            kept = (keep(self.objects, *item) for item in sources.items())
+            outcome.sources = by_name([*kept, *listed_folders(self.snapshot, listed, self.objects)])
         if faults:
             raise RunError("tainted", "; ".join([*faults[:3], *filter(None, [execution.error])]))
         if execution.error:

@@ -1,6 +1,6 @@
 """As much as is known of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +37,8 @@ class Outcome:
     details: Details = field(default_factory=Details)
     peak_memory: int | None = None
     log: str | None = None
+    launcher: str | None = None
+    isolated: bool = False
     warnings: list[str] = field(default_factory=list)
     # Where each safetensors asset is, by its digest.
     tensor_files: dict[str, Path] = field(default_factory=dict)
@@ -56,11 +58,11 @@ class Outcome:
         )
 
     @contextmanager
-    def catching(self, source: Path) -> Iterator[None]:
+    def catching(self, source: Path, environ: Mapping[str, str]) -> Iterator[None]:
         """Turns the ways in which a run can fail into its `failure` and `error`."""
         try:
             yield
         except (RunError, WfledgerError) as error:
             self.failure = error.failure if isinstance(error, RunError) else "setup"
-            text = redact(str(error)).replace(f"{source}/", "")
+            text = redact(str(error), environ).replace(f"{source}/", "")
             self.error = text.encode(errors="backslashreplace").decode()[:_ERROR_LIMIT]

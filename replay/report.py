@@ -38,9 +38,11 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     sites: list[str]
     modules: dict[str, str]
     opened: list[str]
+    listed: list[str]
     peak_memory: int
     # The environment again, as WorldFoundry's manifests have it.
     runtime: dict[str, Any]
+    isolated: bool = False
     error: str | None = None
     failed_step: str | None = None
     outputs: tuple[RawOutput, ...] = ()

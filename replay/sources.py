@@ -8,8 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from ..ledger.snapshot import Snapshot
+from ..ledger.hashing import printable
+from ..ledger.objects import ObjectStore
+from ..ledger.snapshot import Snapshot, listing_text
 from ..schemas.config import CONFIG_FILE
+from ..schemas.manifest import File
 from ..schemas.paths import is_under
 from .report import Report
 
@@ -24,6 +27,15 @@ def used_sources(snapshot: Snapshot, paths: Iterable[str]) -> dict[str, Path]:
         if is_under(real, root) and (name := snapshot.tracked(real[len(root) + 1 :])):
             found[name] = Path(real)
     return found
+
+
+def listed_folders(snapshot: Snapshot, paths: Iterable[str], objects: ObjectStore) -> list[File]:
+    """The commit's folders among `paths`. What a run sees of one is the names in it."""
+    commit, root = snapshot.commit, str(snapshot.root)
+    inside = (real for real in map(os.path.realpath, paths) if is_under(real, root))
+    names = {printable(os.path.relpath(real, root)) + "/" for real in inside}
+    texts = {name: listing_text(commit, name) for name in names if commit.listing(name)}
+    return [File(name=n, sha256=objects.put(text), size=len(text)) for n, text in texts.items()]
 
 
 def lfs_pointers(sources: dict[str, Path]) -> Iterator[str]:

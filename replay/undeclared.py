@@ -21,7 +21,8 @@ _LIMIT = 1000
 
 def undeclared_reads(execution: Execution, site: Site, hasher: Hasher) -> tuple[File, ...]:
     report = execution.report
-    own = (site.source, site.output_dir, site.work, Path(__file__).parent, *site.assets.values())
+    workers = (Path(__file__).parent, site.work.with_name("worker"))
+    own = (site.source, site.output_dir, site.work, *workers, *site.assets.values())
     known = [*_SYSTEM, *report.prefixes, *report.sites, *map(str, own)]
     known += [os.path.realpath(folder) for folder in known]
     named = (os.path.join(site.cwd, text) for text in execution.named)

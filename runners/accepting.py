@@ -9,7 +9,7 @@ from ..attest.policy import has_role
 from ..ledger.git import Git
 from ..ledger.hashing import printable
 from ..ledger.store import Ledger
-from ..replay.process import DEFAULT_TIMEOUT
+from ..replay.interpreter import DEFAULT_TIMEOUT
 from ..schemas.config import LOCK_FILE, Policy
 from ..schemas.decoding import read_file
 from ..schemas.errors import InputError, some, suggest
@@ -66,6 +66,7 @@ def accept(
     drop_environment: str | None = None,
     base: str | None = None,
     python: str | Path | None = None,
+    launcher: str | Sequence[str] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     repo: str | Path = ".",
     key: str | Path | None = None,
@@ -87,7 +88,7 @@ def accept(
     if admitted and admitted.problems:
         to_remove = []
     decisions = []
-    options = RunOptions(python, timeout, False, progress or Progress())
+    options = RunOptions(python, timeout, False, progress or Progress(), launcher)
     with recording(after, Ledger.locate(ledger, git.root), signer, options) as recorder:
         for case_id, environment in to_remove:
             editor.remove(case_id, environment)

@@ -2,35 +2,86 @@
 
 import base64
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
-from ..attest import dsse
-from ..attest.keys import SigningKey
+import msgspec
+
+from ..attest import dsse, keyless
+from ..attest.keys import SigningKey, load_key, log_key
 from ..attest.notes import sign_checkpoint
+from ..ledger.files import prepare_output, write_atomically
 from ..ledger.git import Commit
 from ..ledger.store import Ledger
 from ..schemas.entries import AttestationEntry, TestsEntry
+from ..schemas.errors import InputError
 from ..schemas.evidence import Evidence, Lists, Proof
-from ..schemas.records import now
+from ..schemas.records import canonical, now, pretty
 from ..schemas.statements import Replay, TestRun
+from ..verifier.compacting import compact
 from ..verifier.evidence import Run
 from .recorder import Recorder
 
 
-def attest(recorder: Recorder, runs: Sequence[Run]) -> Evidence:
-    commit, lists = recorder.head.project.commit, Lists.empty()
-    for run in runs:
-        lists.outputs.update(run.other_outputs)
-        if run.manifest:
-            lists.add(run.manifest)
-    statement = Replay(
-        origin=recorder.ledger.journal.origin,
-        commit=commit.id,
-        tree=commit.tree,
-        created_at=now(),
-        runs=tuple(run.claim for run in runs),
-    )
-    return publish(statement, lists, commit, recorder.ledger, recorder.key)
+@dataclass(frozen=True)
+class Delivery:
+    """Who signs a replay's evidence, and where and how it is written."""
+
+    out: Path | None = None
+    compact: bool = False
+    sigstore: bool = False
+    sign_later: bool = False
+
+    def prepare(self, key: str | Path | None, ledger: Ledger) -> SigningKey:
+        """The key for the log. Fails now if the evidence could not be signed or written."""
+        if self.sigstore and self.sign_later:
+            raise InputError(
+                "--sigstore and --sign-later were both given",
+                hint="pass --sigstore to `wfledger attest sign` instead",
+            )
+        if self.out is None and (self.compact or self.sigstore or self.sign_later):
+            raise InputError("those options are about the evidence file", hint="add --out FILE")
+        if self.out is not None:
+            prepare_output(self.out)
+        if self.sigstore:
+            keyless.require_credentials()
+        return log_key(ledger) if (self.sigstore or self.sign_later) and not key else load_key(key)
+
+    def deliver(self, recorder: Recorder, runs: Sequence[Run]) -> None:
+        commit, lists = recorder.head.project.commit, Lists.empty()
+        for run in runs:
+            lists.outputs.update(run.other_outputs)
+            if run.manifest:
+                lists.add(run.manifest)
+        statement = Replay(
+            origin=recorder.ledger.journal.origin,
+            commit=commit.id,
+            tree=commit.tree,
+            created_at=now(),
+            runs=tuple(run.claim for run in runs),
+            log_key=recorder.key.public.text if self.sigstore or self.sign_later else None,
+            separate_signing=self.sign_later,
+        )
+        evidence = publish(statement, lists, commit, recorder.ledger, recorder.key)
+        self._write(evidence, recorder)  # First, so that the runs outlive a failure to sign.
+        if self.sigstore:
+            try:
+                bundle = keyless.sign_keyless(dsse.payload_of(evidence.envelope))
+            except InputError as error:
+                hint = f"{error.hint}, with `wfledger attest sign {self.out} --sigstore`"
+                raise InputError(error.message, hint=hint) from None
+            self._write(msgspec.structs.replace(evidence, bundle=bundle), recorder)
+
+    def _write(self, evidence: Evidence, recorder: Recorder) -> None:
+        if self.out is not None:
+            small = compact(evidence, recorder.head.project) if self.compact else evidence
+            write_atomically(self.out, render_evidence(small))
+
+
+def render_evidence(evidence: Evidence) -> bytes:
+    """Compact evidence is one line."""
+    return pretty(evidence) if evidence.packed is None else canonical(evidence) + b"\n"
 
 
 def publish(

@@ -1,9 +1,7 @@
-"""`wfledger fsck`: the ledger's own checks, with signatures and with a word on who signed."""
+"""`wfledger fsck`: the ledger's own checks, with signatures, receipts and a word on who signed."""
 
 from contextlib import suppress
 from pathlib import Path
-
-import msgspec
 
 from ..attest.dsse import UntrustedError, read_statement
 from ..attest.signatures import SIGNATURES
@@ -12,47 +10,44 @@ from ..ledger.fsck import Report, fsck
 from ..ledger.git import Git
 from ..ledger.store import Ledger
 from ..schemas.config import CONFIG_FILE, read_config
-from ..schemas.decoding import decode_text, parse_json, read_file
+from ..schemas.decoding import decode_text, read_file
 from ..schemas.errors import InputError, WfledgerError
-from ..schemas.evidence import Evidence
-from ..schemas.statements import Envelope, Receipt
+from ..schemas.evidence import parse_evidence
+from ..schemas.statements import Receipt
+from ..verifier.hindsight import audit_receipts
+from ..verifier.receipts import read_receipt
 
 
 def check_ledger(
     ledger: str | None, *, deep: bool, checkpoint: Path | None, repair: bool
 ) -> Report:
-    held = None
-    if checkpoint is not None:
-        data = read_file(checkpoint)
-        held = decode_text(data, str(checkpoint)).strip() + "\n"
-        if held.startswith("{"):
-            held = _carried(parse_json(data, str(checkpoint)), Ledger.locate(ledger))
-        if parse_checkpoint(held) is None:
-            raise InputError(
-                f"{checkpoint} has no signed checkpoint of this log",
-                hint="name a receipt, an evidence file or a copy of journal/checkpoint",
-            )
-    report = fsck(Ledger.locate(ledger), SIGNATURES, deep=deep, held=held, repair=repair)
+    held = read_checkpoints(checkpoint) if checkpoint is not None else []
+    store = Ledger.locate(ledger)
+    report = fsck(store, SIGNATURES, deep=deep, held=held, repair=repair, audit=audit_receipts)
     # A ledger that was rewritten and signed anew is consistent. Only its signer gives it away.
     with suppress(WfledgerError):
-        trusted = {key.public_key for key in read_config(Git().root / CONFIG_FILE).keys.values()}
-        if report.signed_by and report.signed_by not in trusted:
-            report.notes.append(
-                f"the log is signed by {report.signed_by}, which {CONFIG_FILE} does not trust"
-            )
+        keys = read_config(Git().root / CONFIG_FILE).keys.values()
+        trusted = {key.public_key for key in keys if key.status != "revoked"}
+        report.notes.extend(
+            f"the log {log.origin} is signed by {log.signed_by}, which {CONFIG_FILE} does not trust"
+            for log in (report, *report.mirrors)
+            if log.signed_by and log.signed_by not in trusted
+        )
     return report
 
 
-def _carried(document: object, ledger: Ledger) -> str:
-    """This log's latest checkpoint in a receipt or evidence. `fsck` checks its signature."""
-    notes: tuple[str, ...] = ()
-    with suppress(msgspec.ValidationError):
-        notes = (msgspec.convert(document, Evidence).proof.checkpoint,)
-    with suppress(msgspec.ValidationError, UntrustedError):
-        notes = read_statement(msgspec.convert(document, Envelope), Receipt).predicate.checkpoints
-    origin = ledger.journal.origin if len(notes) > 1 and ledger.journal.exists() else None
-    heads = ((head, note) for note in notes if (head := parse_checkpoint(note)))
-    return max(
-        ((head.size, note) for head, note in heads if origin in (None, head.origin)),
-        default=(0, ""),
-    )[1]
+def read_checkpoints(path: Path) -> list[str]:
+    """The signed notes in a checkpoint, a receipt or evidence. No signature is checked."""
+    data = read_file(path)
+    notes = [decode_text(data, str(path)).strip() + "\n"]
+    if notes[0].startswith("{"):
+        with suppress(InputError):
+            notes = [parse_evidence(data, str(path)).proof.checkpoint]
+        with suppress(InputError, UntrustedError):
+            notes = list(read_statement(read_receipt(path)[0], Receipt).predicate.checkpoints)
+    if not notes or not all(map(parse_checkpoint, notes)):
+        raise InputError(
+            f"{path} has no signed checkpoint",
+            hint="name a receipt, an evidence file, or what `wfledger log checkpoint` printed",
+        )
+    return notes

@@ -7,19 +7,17 @@ import msgspec
 
 from ..ledger.store import Ledger
 from ..schemas import entries
-from ..schemas.config import Policy
 from ..schemas.decoding import check_version, convert, parse_json, read_file
 from ..schemas.errors import InputError, some
 from ..schemas.matrix import required_with
 from ..schemas.records import GitId
-from ..verifier import checks
 from ..verifier.dependencies import Dependencies
 from ..verifier.equality import Equality
-from ..verifier.fingerprints import declared_fingerprint, fingerprint
+from ..verifier.fingerprints import fingerprint
 from ..verifier.planner import gaps, make_plan
 from ..verifier.project import Project, load_base, no_cases
-from ..verifier.references import Reference, claimed_references
-from .history import claim_runs, files_of, manifest_of
+from ..verifier.references import claimed_references
+from .history import files_of, manifest_of
 
 
 class SavedPlan(msgspec.Struct, frozen=True):
@@ -66,34 +64,6 @@ def choose(
     return choose(after, None, saved.selected_cases, None) if saved.selected_cases else []
 
 
-def reusable(
-    ledger: Ledger, head: Dependencies, case_id: str, policy: Policy
-) -> entries.Run | None:
-    """A run that makes another needless, since the policy would take it for head."""
-    if policy.evidence_matches == "commit":
-        return None
-    run = passing_run(ledger, head, case_id, claimed_references(head.project.lock, case_id))
-    same_tree = run is not None and run.git_tree == head.project.commit.tree
-    return run if same_tree or policy.evidence_matches == "fingerprint" else None
-
-
-def passing_run(
-    ledger: Ledger, head: Dependencies, case_id: str, known: Sequence[Reference]
-) -> entries.Run | None:
-    """The last attempt with head's fingerprint, if it passes every check against `known`."""
-    last = ledger.attempts(case_id, declared_fingerprint(head, case_id))[-1:]
-    if (
-        not last
-        or not isinstance(run := last[0], entries.Run)
-        or not _still_holds(ledger, head, run)
-    ):
-        return None
-    case = head.project.cases[case_id]
-    equality = Equality(case.tolerances, ledger.objects)
-    judged = checks.judge(case_id, case, claim_runs(ledger, head, [run]), known, equality)
-    return None if judged.problems else run
-
-
 def last_good_run(ledger: Ledger, head: Dependencies, case_id: str) -> entries.Run | None:
     """The latest run whose outputs were those of one of head's references."""
     known, case = claimed_references(head.project.lock, case_id), head.project.cases[case_id]
@@ -110,12 +80,12 @@ def last_good_run(ledger: Ledger, head: Dependencies, case_id: str) -> entries.R
 def would_select(ledger: Ledger, head: Dependencies, since: entries.Run) -> bool:
     """Whether the plan from a run's commit to head selects its case."""
     if (commit := head.project.commit.git.find(since.git_commit)) is None:
-        return not _still_holds(ledger, head, since)
+        return not still_holds(ledger, head, since)
     # That run's outputs are a reference's, so a change to the lock explains nothing.
     reasons = make_plan(load_base(commit), head).reasons.get(since.case_id, [])
     return any(reason.kind != "reference_changed" for reason in reasons)
 
 
-def _still_holds(ledger: Ledger, head: Dependencies, run: entries.Run) -> bool:
+def still_holds(ledger: Ledger, head: Dependencies, run: entries.Run) -> bool:
     read = (file.name for file in files_of(ledger, run.sources))
     return run.fingerprint == fingerprint(head, run.case_id, read)

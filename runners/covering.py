@@ -16,8 +16,8 @@ from ..verifier.dependencies import Dependencies
 from ..verifier.planner import in_repository
 from ..verifier.project import Project, load_base, load_head
 from ..verifier.references import Reference, open_lock, references
-from .choosing import passing_run
 from .replaying import expected_policy
+from .reusing import passing_run
 
 
 class CoveragePolicy(Result, kw_only=True, frozen=True):
@@ -53,7 +53,11 @@ def coverage(
     after = Dependencies(load_head(git.commit(head, "head"), any_lock=False, **paths), cache=True)
     project, store = after.project, Ledger.locate(ledger, git.root)
     before = load_base(git.commit(base, "base"), **paths) if base is not None else None
-    links = open_lock(project.lock, expected_policy(project, before)) if project.config else {}
+    links = (
+        open_lock(project.lock, expected_policy(project, before), base=(before or project).lock)
+        if project.config
+        else {}
+    )
 
     def accepted(case_id: str) -> list[Reference]:
         recipe = project.cases[case_id].recipe
@@ -79,9 +83,17 @@ def coverage(
     if before is not None:
         changed = set(project.commit.changes_from(before.commit))
         earlier = Dependencies(before, like=after)
-        old_rows = rules.survey(earlier)
-        touched = rules.affected(rows, after, changed) | rules.affected(old_rows, earlier, changed)
-        frozen = frozen or rules.freeze(old_rows, before.commit.id)
+        touched = rules.affected(rows, after, changed)
+        try:
+            old_rows = rules.survey(earlier)
+            touched |= rules.affected(old_rows, earlier, changed)
+            at_base = rules.freeze(old_rows, before.commit.id)
+            frozen = rules.with_recipes(frozen, at_base) if frozen else at_base
+        except InputError as error:
+            if frozen is None:
+                hint = "to land the fix, pass --baseline"
+                raise InputError(f"at base, {error.message}", hint=hint) from None
+            warnings.append(f"only the baseline counts, since at base {error.message}")
     if freeze is not None:
         if freeze.exists():
             raise InputError(

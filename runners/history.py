@@ -13,6 +13,8 @@ from ..verifier.dependencies import Dependencies
 from ..verifier.evidence import Run
 from ..verifier.fingerprints import fingerprint
 
+_WITNESSES = 3
+
 
 def manifest_of(ledger: Ledger, run: entries.Run) -> Manifest | None:
     if not (run.outputs and run.environment and run.assets and run.sources):
@@ -48,6 +50,8 @@ def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> l
             for other in _attempts_like(ledger, head, run):
                 if other.run_id not in manifests:
                     groups.setdefault(_outcome(other), []).append(other.run_id)
+        # Every run that disagrees is named. Of those that agree, a few witnesses are enough.
+        del groups.get(("passed", run.outputs), [])[:-_WITNESSES]
         claim = RunClaim(
             run=run.run_id,
             case=run.case_id,
@@ -60,6 +64,8 @@ def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> l
             host=None if manifest else _host_of(ledger, run),
             error=run.error,
             undeclared=len(files_of(ledger, run.undeclared)),
+            launcher=run.launcher,
+            isolated=run.isolated,
             others=tuple(
                 OtherRuns(status=status, outputs=outputs, runs=tuple(ids))
                 for (status, outputs), ids in groups.items()

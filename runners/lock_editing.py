@@ -26,8 +26,8 @@ class LockEditor:
         self, base: Entries, head: Commit, policy: Policy, key: SigningKey, reason: str
     ) -> None:
         self.path: Path = head.git.root / LOCK_FILE
-        self.base = open_lock(base, policy)
-        self.links = open_lock(self._read(), policy)
+        self.base = open_lock(base, policy, base=base)
+        self.links = open_lock(self._read(), policy, base=base)
         self.logged: list[entries.Entry] = []
         self._head, self._policy, self._key, self._reason = head, policy, key, reason
         self._signed: Entries = {}
@@ -114,7 +114,7 @@ class LockEditor:
             reason=self._reason, commit=self._head.id, envelope=envelope, manifest=manifest
         )
         self._signed[key] = entry
-        self.links |= open_lock({key: entry}, self._policy)
+        self.links |= open_lock({key: entry}, self._policy, base={})
         self.logged += entries.parts_of(manifest) if manifest else ()
         self.logged.append(dsse.log_entry(entries.AcceptanceEntry, envelope, self._key.public))
 

@@ -12,7 +12,7 @@ from ..ledger.objects import ObjectStore
 from ..ledger.snapshot import Snapshot
 from ..replay.launcher import Launcher
 from ..replay.outcome import Outcome
-from ..replay.process import find_python, new_run_id
+from ..replay.process import new_run_id
 from ..schemas.case import Case
 from ..schemas.config import Config
 from ..verifier.project import load_base
@@ -22,10 +22,12 @@ from .recorder import RunOptions
 class Prober:
     def __init__(self, options: RunOptions, scratch: Path) -> None:
         self.objects = ObjectStore(scratch / "objects")
-        self.objects.folder.mkdir()
+        self.objects.folder.mkdir(mode=0o700)
         self._options, self._scratch = options, scratch
-        self._python, self._hasher = find_python(options.python), Hasher(cache=options.cache)
+        self._interpreter, self._hasher = options.interpreter(), Hasher(cache=options.cache)
         self._launcher: Launcher | None = None
+        if self._interpreter.prefix:
+            scratch.chmod(0o711)
 
     def run(self, commit: Commit, case: Case, label: str) -> Outcome:
         with self._options.progress.working(label):
@@ -37,16 +39,16 @@ class Prober:
                     (load_base(commit).config or Config()).source_roots,
                     self.objects,
                     self._hasher,
-                    self._python,
-                    self._options.timeout,
                 )
             # Old commits may pin submodules that are gone. A case that uses one will fail.
-            return self._launcher.run(new_run_id(), case, needs=lambda path: False)
+            return self._launcher.run(
+                new_run_id(), case, self._interpreter, needs=lambda path: False
+            )
 
     def forget(self) -> None:
         """Frees the disk that earlier runs' outputs take."""
         shutil.rmtree(self.objects.folder)
-        self.objects.folder.mkdir()
+        self.objects.folder.mkdir(mode=0o700)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
@@ -17,13 +17,15 @@ from ..ledger.hashing import Hasher
 from ..ledger.snapshot import Snapshot
 from ..ledger.store import Appended, Ledger
 from ..ledger.tensors import TensorFile
+from ..replay.interpreter import Interpreter, find_interpreter
 from ..replay.launcher import Launcher
 from ..replay.outcome import Outcome
-from ..replay.process import find_python, new_run_id
+from ..replay.process import new_run_id
 from ..replay.undeclared import undeclared_warning
 from ..schemas import entries
 from ..schemas.config import LOCK_FILE
 from ..schemas.errors import InputError, some
+from ..schemas.manifest import File
 from ..schemas.records import canonical, now
 from ..verifier.dependencies import Dependencies
 from ..verifier.fingerprints import declared_fingerprint, fingerprint
@@ -41,6 +43,10 @@ class RunOptions:
     timeout: float
     cache: bool
     progress: Progress
+    launcher: str | Sequence[str] | None = None
+
+    def interpreter(self) -> Interpreter:
+        return find_interpreter(self.python, self.timeout, self.launcher)
 
 
 class Recorder:
@@ -52,23 +58,40 @@ class Recorder:
         options: RunOptions,
         scratch: Path,
     ) -> None:
-        if not options.timeout > 0:
-            raise InputError(
-                f"the time limit is {options.timeout}", hint="give it in seconds, above 0"
-            )
         self.head = head
         self.ledger = ledger
         self.key = key
+        self.options = options
+        self.scratch = scratch
         self.warnings: list[str] = []
-        self._options = options
-        self._python = find_python(options.python)
-        self._scratch = scratch
         self._caught_up = time.monotonic()
+
+    @cached_property
+    def interpreter(self) -> Interpreter:
+        return replace(self.options.interpreter(), key_file=str(self.key.path))
 
     def run(self, case_id: str, label: str, *, accepting: bool = False) -> entries.Run:
         """Only an acceptance may take from elsewhere a module that used to be the repository's."""
-        commit, case = self.head.project.commit, self.head.project.case(case_id)
-        recipe = entries.recipe_part(case.recipe)
+        case, interpreter = self.head.project.case(case_id), self.interpreter
+        with self.options.progress.working(label):
+            launcher = self._launcher
+            start, began = self.begin(case_id), time.monotonic()
+            try:
+                own = () if accepting else self.head.own_modules(case_id)
+                needs = partial(self.head.selects, case_id)
+                outcome = launcher.run(start.run_id, case, interpreter, own, needs)
+            except KeyboardInterrupt:
+                self.finish(start, Outcome("interrupted", "it was interrupted"), began, label)
+                raise
+        return self.finish(start, outcome, began, label)
+
+    def assets(self, case_id: str) -> tuple[File, ...]:
+        case = self.head.project.case(case_id)
+        return self._launcher.assets(case, self.interpreter) if case.assets else ()
+
+    def begin(self, case_id: str) -> entries.Start:
+        commit = self.head.project.commit
+        recipe = entries.recipe_part(self.head.project.case(case_id).recipe)
         start = entries.Start(
             version=1,
             run_id=new_run_id(),
@@ -79,23 +102,23 @@ class Recorder:
             recipe=recipe.root,
             declared_fingerprint=declared_fingerprint(self.head, case_id),
         )
-        with self._options.progress.working(label):
-            launcher = self._launcher
-            self.append([recipe, start])
-            began = time.monotonic()
-            try:
-                own = () if accepting else self.head.own_modules(case_id)
-                outcome = launcher.run(start.run_id, case, own, partial(self.head.selects, case_id))
-            except KeyboardInterrupt:
-                self._finish(start, Outcome("interrupted", "it was interrupted"), began)
-                raise
-            run = self._finish(start, outcome, began)
-        self._options.progress.say(
+        self.append([recipe, start])
+        return start
+
+    def finish(
+        self, start: entries.Start, outcome: Outcome, began: float, label: str
+    ) -> entries.Run:
+        run = self._log(start, outcome, began)
+        self.options.progress.say(
             f"{label}: {'ran' if run.status == 'passed' else 'failed'} in {run.seconds:.1f} s"
         )
         if outcome.undeclared:
             outcome.warnings.append(undeclared_warning(outcome.undeclared))
-        self.warnings += (f"{case_id}: {text}" for text in outcome.warnings)
+        self.warnings += (f"{start.case_id}: {text}" for text in outcome.warnings)
+        if run.launcher and run.outputs and not run.isolated:
+            self.warnings.append(
+                f"behind {run.launcher}, the worker can still read {self.key.path}"
+            )
         if time.monotonic() - self._caught_up > _CATCH_UP_SECONDS:
             self.catch_up()
         return run
@@ -110,20 +133,18 @@ class Recorder:
     def log_path(self, run: entries.Run) -> str | None:
         return str(self.ledger.objects.path(run.log)) if run.log else None
 
+    def launcher(self, folder: Path) -> Launcher:
+        """One with a snapshot of its own, in `folder`."""
+        project, hasher = self.head.project, Hasher(cache=self.options.cache)
+        assert project.layout is not None
+        snapshot = Snapshot(project.commit, folder / "source")
+        return Launcher(snapshot, project.layout.source_roots, self.ledger.objects, hasher)
+
     @cached_property
     def _launcher(self) -> Launcher:
-        project = self.head.project
-        assert project.layout is not None
-        return Launcher(
-            Snapshot(project.commit, self._scratch / "source"),
-            project.layout.source_roots,
-            self.ledger.objects,
-            Hasher(cache=self._options.cache),
-            self._python,
-            self._options.timeout,
-        )
+        return self.launcher(self.scratch)
 
-    def _finish(self, start: entries.Start, outcome: Outcome, began: float) -> entries.Run:
+    def _log(self, start: entries.Start, outcome: Outcome, began: float) -> entries.Run:
         parts: list[entries.Part] = []
 
         def logged(make: Callable[[T], entries.Part], value: T | None) -> str | None:
@@ -150,6 +171,8 @@ class Recorder:
             log=outcome.log,
             details=self.ledger.objects.put(canonical(outcome.details)),
             peak_memory=outcome.peak_memory,
+            launcher=outcome.launcher,
+            isolated=outcome.isolated,
         )
         self.append([*parts, run])
         self._index_tensors(outcome.tensor_files)
@@ -183,6 +206,7 @@ def recording(
         if dirty := [path for path in changes if path != LOCK_FILE]:
             recorder.warnings.append(f"uncommitted changes to {some(dirty, 3)} were not run")
         try:
-            yield recorder
+            with ledger.objects.in_use():
+                yield recorder
         finally:
             recorder.catch_up()

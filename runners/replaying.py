@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from ..attest.keys import load_key
 from ..attest.policy import has_role
-from ..ledger.files import prepare_output, write_atomically
 from ..ledger.git import Git
 from ..ledger.store import Ledger
-from ..replay.process import DEFAULT_TIMEOUT
+from ..replay.interpreter import DEFAULT_TIMEOUT
 from ..schemas import entries
 from ..schemas.config import LOCK_FILE, Policy
 from ..schemas.errors import InputError, some
-from ..schemas.records import Result, pretty
+from ..schemas.records import Result
 from ..verifier import checks
 from ..verifier.dependencies import Dependencies
 from ..verifier.equality import Equality
@@ -21,12 +19,13 @@ from ..verifier.evidence import Run
 from ..verifier.project import Project, load_base, load_head
 from ..verifier.references import claimed_references
 from ..verifier.verdict import why_not
-from .attesting import attest
-from .choosing import choose, last_good_run, read_plan, reusable, would_select
+from .attesting import Delivery
+from .choosing import choose, last_good_run, read_plan, would_select
 from .explaining.explain import short_form
 from .history import claim_runs, files_of
 from .progress import Progress
 from .recorder import Recorder, RunOptions, recording
+from .reusing import Reuse
 
 
 class ReplayedCase(Result, kw_only=True, frozen=True):
@@ -60,8 +59,12 @@ def replay(
     plan: str | Path | None = None,
     head: str = "HEAD",
     out: str | Path | None = None,
+    compact: bool = False,
+    sigstore: bool = False,
+    sign_later: bool = False,
     repeat: int = 1,
     python: str | Path | None = None,
+    launcher: str | Sequence[str] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     cache: bool = True,
     reuse: bool = True,
@@ -83,34 +86,35 @@ def replay(
     after = Dependencies(load_head(git.commit(head, "head")), cache=cache)
     before = load_base(git.commit(base, "base")) if base is not None else None
     selected = choose(after, before, cases, saved)
-    signer, policy = load_key(key), expected_policy(after.project, before)
-    if out is not None:
-        prepare_output(Path(out))
-    options = RunOptions(python, timeout, cache, progress or Progress())
-    results, runs, missed = {}, [], {}
-    with recording(after, Ledger.locate(ledger, git.root), signer, options) as recorder:
-        warnings = recorder.warnings
-        for number, case_id in enumerate(selected, 1):
-            label = f"[{number}/{len(selected)}] {case_id}"
-            may_reuse = reuse and before is not None and repeat == 1
-            earlier = reusable(recorder.ledger, after, case_id, policy) if may_reuse else None
-            ended = [earlier] if earlier else [recorder.run(case_id, label) for _ in range(repeat)]
-            claimed = claim_runs(recorder.ledger, after, ended)
-            results[case_id] = _compare(recorder, ended[-1], claimed, reused=earlier is not None)
-            if all_cases and results[case_id].result in ("different", "nondeterministic", "failed"):
-                good = last_good_run(recorder.ledger, after, case_id)
-                if (
-                    good
-                    and good.run_id not in results[case_id].runs
-                    and not would_select(recorder.ledger, after, good)
-                ):
-                    missed[case_id] = good.git_commit
-            runs += claimed
-        evidence = attest(recorder, runs)
-        if out is not None:
-            write_atomically(Path(out), pretty(evidence))
-    if not has_role(policy, signer.public, "producer"):
+    store, policy = Ledger.locate(ledger, git.root), expected_policy(after.project, before)
+    delivery = Delivery(None if out is None else Path(out), compact, sigstore, sign_later)
+    options = RunOptions(python, timeout, cache, progress or Progress(), launcher)
+    options.interpreter()
+    signer = delivery.prepare(key, store)
+    with recording(after, store, signer, options) as recorder:
+        warnings, finder = recorder.warnings, Reuse(recorder, policy)
+        may_reuse = reuse and before is not None and repeat == 1
+        reused = {c: [run] for c in selected if may_reuse and (run := finder.find(c))}
+        ended = {
+            case_id: reused.get(case_id)
+            or [
+                recorder.run(case_id, f"[{number}/{len(selected)}] {case_id}")
+                for _ in range(repeat)
+            ]
+            for number, case_id in enumerate(selected, 1)
+        }
+        # Only now, so that the claims have what other processes ran in the meantime.
+        claimed = {case_id: claim_runs(store, after, runs) for case_id, runs in ended.items()}
+        delivery.deliver(recorder, [run for runs in claimed.values() for run in runs])
+        results = {
+            case_id: compare(recorder, runs[-1], claimed[case_id], reused=case_id in reused)
+            for case_id, runs in ended.items()
+        }
+        missed = unplanned_changes(recorder, results) if all_cases else {}
+    if not (sigstore or sign_later or has_role(policy, signer.public, "producer")):
         warnings.append("this key is not a trusted producer, so `verify` will reject this evidence")
+    if sign_later:
+        warnings.append(f"the evidence counts once a producer runs `wfledger attest sign {out}`")
     if before and before.commit.id == after.project.commit.id:
         warnings.append("base and head are the same commit; --all runs every case")
     if new := [case_id for case_id, case in results.items() if case.result == "no_reference"]:
@@ -139,7 +143,17 @@ def expected_policy(head: Project, base: Project | None) -> Policy:
     return (base.config if base and base.config else head.config).policy
 
 
-def _compare(
+def unplanned_changes(recorder: Recorder, results: dict[str, ReplayedCase]) -> dict[str, str]:
+    ledger, head, missed = recorder.ledger, recorder.head, {}
+    for case_id, case in results.items():
+        if case.result in ("different", "nondeterministic", "failed"):
+            good = last_good_run(ledger, head, case_id)
+            if good and good.run_id not in case.runs and not would_select(ledger, head, good):
+                missed[case_id] = good.git_commit
+    return missed
+
+
+def compare(
     recorder: Recorder, last: entries.Run, runs: list[Run], *, reused: bool
 ) -> ReplayedCase:
     project, ledger = recorder.head.project, recorder.ledger

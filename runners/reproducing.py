@@ -8,7 +8,7 @@ from ..attest.dsse import UntrustedError, read_statement
 from ..attest.keys import SigningKey, create_key, key_path, load_key
 from ..attest.policy import has_role
 from ..ledger.arrays import intact
-from ..ledger.files import prepare_output, write_atomically
+from ..ledger.files import prepare_output
 from ..ledger.git import Git
 from ..ledger.store import Ledger
 from ..schemas.case import Case
@@ -16,15 +16,16 @@ from ..schemas.decoding import read_file
 from ..schemas.errors import InputError, some
 from ..schemas.evidence import parse_evidence
 from ..schemas.manifest import Manifest
-from ..schemas.records import Result, pretty
+from ..schemas.records import Result
 from ..schemas.statements import Replay
 from ..verifier.admission import admit
+from ..verifier.compacting import expand
 from ..verifier.dependencies import Dependencies
 from ..verifier.differences import environment_changes, file_changes
 from ..verifier.equality import Equality
 from ..verifier.evidence import Run
 from ..verifier.project import ambient_policy, load_head
-from .attesting import attest
+from .attesting import Delivery
 from .history import claim_runs
 from .recorder import RunOptions, recording
 
@@ -65,7 +66,8 @@ def reproduce(
     try:
         # Nothing of this commit runs until `admit` has authenticated the statement that names it.
         commit = git.commit(
-            read_statement(evidence.envelope, Replay).predicate.commit, "its commit"
+            read_statement(expand(evidence, None, str(path)).envelope, Replay).predicate.commit,
+            "its commit",
         )
     except UntrustedError as error:
         return Reproduction(status="rejected", problems=[f"{path}: {error}"], cases={}, warnings=[])
@@ -89,9 +91,7 @@ def reproduce(
             cases[case_id] = _compare(
                 head.project.cases[case_id], claimed, runs[-1], recorder.ledger
             )
-        own = attest(recorder, runs)
-        if out is not None:
-            write_atomically(out, pretty(own))
+        Delivery(out).deliver(recorder, runs)
     if unclaimed := admitted.runs.keys() - claims.keys():
         recorder.warnings.append(
             f"{some(sorted(unclaimed))} failed for the producer, and was not run"

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import subprocess
 import tempfile
 from collections import Counter
@@ -15,7 +14,7 @@ from ..ledger.files import prepare_output, write_atomically
 from ..ledger.git import Commit, Git
 from ..ledger.store import Ledger
 from ..schemas.decoding import check_version, convert, parse_json, read_file
-from ..schemas.errors import HistoryError, InputError
+from ..schemas.errors import HistoryError, InputError, some
 from ..schemas.evidence import Lists
 from ..schemas.records import Result, digest, now, pretty, sha256
 from ..schemas.statements import TestRun
@@ -73,11 +72,11 @@ class Signing:
             if self.out is not None:
                 write_atomically(self.out, pretty(evidence))
             warnings = list(filter(None, [store.catch_up()]))
-            warnings += (
-                []
-                if clean
-                else ["there are uncommitted changes, so `verify` will not take this result"]
-            )
+            if not clean:
+                which = f" ({some(manifest.uncommitted, 3)})" if manifest.uncommitted else ""
+                warnings.append(
+                    f"there are uncommitted changes{which}, so `verify` will not take this result"
+                )
         return GateResult(
             status="failed" if problems else "passed",
             problems=problems,
@@ -112,7 +111,7 @@ def run_tests(
         if data
         else ["pytest wrote no report"]
     )
-    given = [*arguments, *shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))]
+    given = [*arguments, *os.environ.get("PYTEST_ADDOPTS", "").split()]
     if filters := [word for word in given if re.match(r"-[qvxsl]*[km]|--deselect", word)]:
         problems.append(f"{filters[0]} filters the tests; use --select for paths")
     if status and not problems:
@@ -138,4 +137,5 @@ def _is_clean(commit: Commit, manifest: SuiteManifest) -> bool:
     git = commit.git
     unmoved = git.ask("rev-parse", "HEAD") == commit.id and not git.work_tree_changes()
     known = {*manifest.source_sha256, *(node.file for node in manifest.tests)}
-    return unmoved and all(path in commit.files or commit.submodule_of(path) for path in known)
+    committed = all(path in commit.files or commit.submodule_of(path) for path in known)
+    return unmoved and committed and not manifest.uncommitted

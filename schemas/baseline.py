@@ -1,5 +1,7 @@
 """A frozen record of which models had cases, in WorldFoundry's format."""
 
+from typing import Literal
+
 from .decoding import check_version, convert, parse_json
 from .errors import InputError
 from .records import GitId, Record, Version
@@ -11,7 +13,7 @@ class FrozenModel(Record, kw_only=True, frozen=True, omit_defaults=False):
     model_id: str
     binding_id: str
     target: str | None = None
-    binding_status: str = "ready"
+    binding_status: Literal["ready", "missing_binding", "missing_implementation"] = "ready"
     catalog_path: str | None = None
     binding_path: str | None = None
     required_case_ids: tuple[str, ...] = ()

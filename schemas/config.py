@@ -10,24 +10,45 @@ from msgspec import Meta
 from .decoding import check_version, convert, parse_toml, read_file
 from .errors import InputError
 from .paths import relative_path
-from .records import Record, Text, Version, digest
+from .records import Count, Record, Sha256, Text, Version, digest
 
 CONFIG_FILE = "wfledger.toml"
 LOCK_FILE = "wfledger.lock"
 
 Role = Literal["producer", "approver", "verifier"]
 ROLES: tuple[Role, ...] = get_args(Role)
+Isolation = Literal["launcher", "separate_signing"]
 
 # The one line of base64 in an Ed25519 PEM file, in its only spelling.
 _PUBLIC_KEY = re.compile(r"MCowBQYDK2VwAyEA[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=")
 
 
-class TrustedKey(Record, kw_only=True, frozen=True):
-    """A key, what it may sign and, if any are listed, the only logs its evidence may be in."""
+class Pin(Record, kw_only=True, frozen=True):
+    """A head of a log. The policy's authors vouch for it, so it needs no signature."""
 
-    public_key: str
+    origin: Text
+    size: Count
+    root: Sha256
+
+
+class TrustedKey(Record, kw_only=True, frozen=True):
+    """A key or a Sigstore identity, and what it may sign.
+
+    If there are `origins`, its evidence must be in one of those logs. Once it is retired, it
+    counts for base's lock and for the log entries under its `checkpoints`.
+    """
+
+    public_key: str | None = None
+    identity: Text | None = None
+    issuer: Text | None = None
     roles: Annotated[tuple[Role, ...], Meta(min_length=1)]
     origins: tuple[Text, ...] = ()
+    status: Literal["active", "retired", "revoked"] = "active"
+    checkpoints: tuple[Pin, ...] = ()
+
+    @property
+    def signer(self) -> str:
+        return self.public_key or f"{self.identity} ({self.issuer})"
 
 
 class Layout(Record, kw_only=True, frozen=True):
@@ -48,6 +69,9 @@ class Policy(Record, kw_only=True, frozen=True):
     require_tests: bool = False
     test_selection: tuple[Text, ...] = ()
     required_environments: tuple[Text, ...] = ()
+    require_isolation: tuple[Isolation, ...] = ()
+    # Sigstore's trusted root, as JSON. It is held here so that what guards this file guards it.
+    sigstore_root: Text | None = None
     keys: dict[str, TrustedKey] = {}  # noqa: RUF012
 
     @property
@@ -88,6 +112,11 @@ def parse_config(data: bytes, where: str) -> Config:
     if isinstance(value.get("keys"), dict):
         _check_keys(value["keys"], where)
     config = convert(value, Config, where)
+    if config.sigstore_root is None and any(key.identity for key in config.keys.values()):
+        raise InputError(
+            f"{where} names a Sigstore identity, and has no `sigstore_root`",
+            hint="remove that table, and add it with `wfledger trust add --identity`",
+        )
     dependencies = config.dependencies
     if dependencies is not None:
         dependencies = relative_path(dependencies, f"{where}, `dependencies`")
@@ -112,12 +141,30 @@ def _check_keys(tables: dict[str, object], file: str) -> None:
                 hint="move it above the first [keys.…] table",
             )
         key = convert(table, TrustedKey, where)
-        if not _PUBLIC_KEY.fullmatch(key.public_key):
+        if key.public_key is None:
+            _check_identity(key, where)
+        elif key.identity or key.issuer:
+            raise InputError(f"{where} has both a key and an identity", hint="give each a table")
+        elif not _PUBLIC_KEY.fullmatch(key.public_key):
             raise InputError(
                 f"{where}: `public_key` is not an Ed25519 public key",
                 hint="use the middle line of its .pub file",
             )
-        if (first := names.setdefault(key.public_key, name)) != name:
+        if (first := names.setdefault(key.signer, name)) != name:
             raise InputError(
                 f"{where} is the same key as {first!r}", hint="list it once, with all its roles"
             )
+
+
+def _check_identity(key: TrustedKey, where: str) -> None:
+    if key.identity is None and key.issuer is None:
+        raise InputError(f"{where}: the key `public_key` is missing", hint="add it")
+    if key.identity is None or key.issuer is None:
+        raise InputError(
+            f"{where} needs both `identity` and `issuer`",
+            hint="add the other: any issuer can put any name in a certificate",
+        )
+    if "approver" in key.roles:
+        raise InputError(
+            f"{where}: a Sigstore identity cannot be an approver", hint="sign the lock with a key"
+        )

@@ -92,12 +92,15 @@ def parse_json(data: bytes, where: str) -> Any:
 
 
 def parse_toml(data: bytes, where: str) -> dict[str, Any]:
+    text = decode_text(data, where)
     try:
-        value = tomllib.loads(decode_text(data, where))
+        value = tomllib.loads(text)
     except RecursionError:
         raise _too_deep(where) from None
     except ValueError as error:
-        raise InputError(f"{where} is not TOML: {error}", hint="correct that line") from None
+        raise InputError(
+            f"{where} is not TOML: {error}", hint=_spacing_hint(text.replace("\t", " "))
+        ) from None
     _check_depth(value, where)
     return value
 
@@ -116,10 +119,13 @@ def parse_yaml(data: bytes, where: str) -> Any:
             )
             if depth > MAX_DEPTH:
                 raise _too_deep(where)
-        return yaml.load(text, loader)
+        value = yaml.load(text, loader)
     except (yaml.YAMLError, ValueError) as error:
         problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
-        raise InputError(f"{where} is not YAML: {problem}", hint="correct that line") from None
+        raise InputError(f"{where} is not YAML: {problem}", hint=_spacing_hint(text)) from None
+    if value is None:
+        raise InputError(f"{where} is empty", hint="write its keys, or remove it")
+    return value
 
 
 def convert(value: object, kind: type[T], where: str) -> T:
@@ -187,6 +193,14 @@ def _json_hint(text: str, position: int) -> str:
     if after.startswith(("True", "False", "None")):
         return "JSON spells these true, false and null"
     return f"correct the text at {after[:20]!r}" if after else "the file ends too early"
+
+
+def _spacing_hint(text: str) -> str:
+    if odd := re.search(r"\xa0|\t", text):
+        name = "a tab" if odd[0] == "\t" else "a non-breaking space"
+        line = text.count("\n", 0, odd.start()) + 1
+        return f"correct that line; note that line {line} has {name}"
+    return "correct that line"
 
 
 def _too_deep(where: str) -> InputError:

@@ -50,6 +50,8 @@ class Run(Start, kw_only=True, frozen=True, tag="run"):
     log: Sha256 | None = None
     details: Sha256 | None = None
     peak_memory: Count | None = None
+    launcher: str | None = None
+    isolated: bool = False
 
 
 class _Part(_Entry, kw_only=True, frozen=True):
@@ -95,15 +97,27 @@ class Tensors(_Entry, kw_only=True, frozen=True, tag="tensors"):
 
 
 class Signed(_Entry, kw_only=True, frozen=True):
-    """A DSSE envelope, laid out so that SQL can read the statement."""
+    """A DSSE envelope, laid out so that SQL can read the statement.
+
+    With a Sigstore `bundle`, the key is that of its certificate, which names the `identity`.
+    """
 
     public_key: str
     signature: str
     statement: str
+    identity: str | None = None
+    issuer: str | None = None
+    bundle: str | None = None
 
 
 class AttestationEntry(Signed, kw_only=True, frozen=True, tag="attestation"):
     """The statement of an evidence file."""
+
+
+class EvidenceEntry(Signed, kw_only=True, frozen=True, tag="evidence"):
+    """The statement of another log's evidence file, with the head that it was proven under."""
+
+    checkpoint: str = ""
 
 
 class TestsEntry(Signed, kw_only=True, frozen=True, tag="tests"):
@@ -118,10 +132,17 @@ class ReceiptEntry(Signed, kw_only=True, frozen=True, tag="receipt"):
     """The statement of a receipt."""
 
 
+class Pruned(_Entry, kw_only=True, frozen=True, tag="pruned"):
+    """Objects that `gc` was about to remove, and the size of each log when it decided that."""
+
+    pruned_at: str
+    sizes: dict[str, Count]
+    objects: tuple[Sha256, ...]
+
+
 Part = RecipePart | FilesPart | OutputsPart | EnvironmentPart | PackagesPart
-Entry = (
-    Start | Run | Part | Tensors | AttestationEntry | TestsEntry | AcceptanceEntry | ReceiptEntry
-)
+Statement = AttestationEntry | EvidenceEntry | TestsEntry | AcceptanceEntry | ReceiptEntry
+Entry = Start | Run | Part | Tensors | Statement | Pruned
 
 _DECODER: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 

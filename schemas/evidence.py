@@ -1,10 +1,10 @@
 """The evidence file: a signed statement, its place in the producer's log, and its lists."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from .decoding import parse_document
 from .manifest import Environment, File, Manifest, Output, Roots, root
-from .records import Count, Record, Version
+from .records import Count, Record, Sha256, Version
 from .statements import Envelope
 
 
@@ -57,13 +57,35 @@ class Lists(Record, kw_only=True, frozen=True):
 
 
 class Evidence(Record, kw_only=True, frozen=True):
-    """What `wfledger replay --out` writes."""
+    """What `wfledger replay --out` writes.
+
+    `bundle` is a Sigstore bundle of the envelope's statement. In compact evidence, `packed` is a
+    `Packed` in zlib and base64, and the payloads and `lists` are empty.
+    """
 
     format: Literal["wfledger.evidence"]
     version: Version
     envelope: Envelope
     proof: Proof
     lists: Lists
+    bundle: dict[str, Any] | None = None
+    packed: str | None = None
+
+
+class SourceNames(Record, kw_only=True, frozen=True):
+    """The names in a list of sources: those of the lock's list `like`, with these changes."""
+
+    like: Sha256 | None = None
+    without: tuple[str, ...] = ()
+    besides: tuple[str, ...] = ()
+
+
+class Packed(Record, kw_only=True, frozen=True):
+    """The signed statement, and as much of its lists as the commit cannot give."""
+
+    statement: str
+    lists: Lists
+    sources: dict[str, SourceNames]
 
 
 def parse_evidence(data: bytes, where: str) -> Evidence:

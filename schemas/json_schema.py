@@ -9,10 +9,11 @@ from .baseline import Baseline
 from .config import Config
 from .declarations import Declarations
 from .entries import Entry
-from .evidence import Evidence
+from .evidence import Evidence, Packed
 from .lock import Lock
 from .matrix import Matrix
 from .records import pretty
+from .segment import Segment
 from .statements import Acceptance, Envelope, Receipt, Replay, Statement, TestRun
 from .suite import SuiteManifest
 
@@ -24,12 +25,14 @@ _FORMATS = {
     "test-manifest": SuiteManifest,
     "lock": Lock,
     "evidence": Evidence,
+    "packed-evidence": Packed,
     "receipt": Envelope,
     "replay-statement": Statement[Replay],
     "acceptance-statement": Statement[Acceptance],
     "receipt-statement": Statement[Receipt],
     "tests-statement": Statement[TestRun],
     "log-entry": Entry,
+    "segment": Segment,
 }
 
 

@@ -47,9 +47,13 @@ class Environment(Record, kw_only=True, frozen=True):
         return digest(self.facts)[:16]
 
     @property
+    def host_facts(self) -> dict[str, str]:
+        """Those that were settled before the case's code ran."""
+        return {name: value for name, value in self.facts.items() if not _CHOSEN.match(name)}
+
+    @property
     def host(self) -> str:
-        """Names the facts that were settled before the case's code ran."""
-        return digest({k: v for k, v in self.facts.items() if not _CHOSEN.match(k)})[:16]
+        return digest(self.host_facts)[:16]
 
     def shares_host_with(self, other: "Environment") -> bool:
         """Whether the code alone can account for the difference between them."""

@@ -73,7 +73,8 @@ class RunClaim(Record, kw_only=True, frozen=True):
     """One run. With no `roots` it left no outputs; failed with `roots`, it broke a contract.
 
     `host` stands in for the environment of a run with no `roots`, if it got as far as knowing it.
-    `undeclared` counts the files that it read outside its source, assets and Python.
+    `undeclared` counts the files that it read outside its source, assets and Python. `launcher`
+    is the program that started the worker, and `isolated` says that it could not read the key.
     """
 
     run: str
@@ -85,11 +86,17 @@ class RunClaim(Record, kw_only=True, frozen=True):
     host: str | None = None
     error: str | None = None
     undeclared: Count = 0
+    launcher: str | None = None
+    isolated: bool = False
     others: tuple[OtherRuns, ...] = ()
 
 
 class Replay(Predicate, kw_only=True, frozen=True):
-    """A producer's account of the runs of one replay, in the order in which they ran."""
+    """A producer's account of the runs of one replay, in the order in which they ran.
+
+    `log_key` signs the log for a producer that does not do so itself. With `separate_signing`,
+    the producer signed only after the runs had ended.
+    """
 
     TYPE: ClassVar[str] = "urn:wfledger:replay:v1"
     ROLE: ClassVar[Role] = "producer"
@@ -99,6 +106,8 @@ class Replay(Predicate, kw_only=True, frozen=True):
     tree: GitId
     created_at: str
     runs: tuple[RunClaim, ...]
+    log_key: str | None = None
+    separate_signing: bool = False
 
 
 class TestRun(Predicate, kw_only=True, frozen=True):
@@ -166,6 +175,7 @@ class Receipt(Predicate, kw_only=True, frozen=True):
     head: GitId
     tree: GitId
     policy_sha256: Sha256
+    reference_index: Sha256 | None = None
     status: Literal["verified", "no_inference_changes"]
     scope: Literal["diff", "all"]
     cases: dict[str, PassedCase]

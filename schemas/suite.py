@@ -15,7 +15,10 @@ class Node(Record, kw_only=True, frozen=True):
 
 
 class SuiteManifest(Record, kw_only=True, frozen=True):
-    """An empty `selection` is the project's own pytest configuration."""
+    """An empty `selection` is the project's own pytest configuration.
+
+    `uncommitted` has what the tests may use that is not the commit's.
+    """
 
     schema_version: Version
     status: Literal["collected", "failed"]
@@ -24,4 +27,5 @@ class SuiteManifest(Record, kw_only=True, frozen=True):
     selection: tuple[str, ...]
     tests: tuple[Node, ...]
     source_sha256: dict[str, Sha256]
+    uncommitted: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()

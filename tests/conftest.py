@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+from fake_github import running_github
+from fake_sigstore import running_sigstore
 from support import Repo, start_project
 
 
@@ -15,13 +17,17 @@ def isolated(tmp_path_factory):
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", os.path.expanduser(hub)))
         for name in list(os.environ):
             unrelated = name in ("GIT_SSL_CAINFO", "WFLEDGER_TEST_DATA")
-            if (name.startswith(("GIT_", "WFLEDGER_")) and not unrelated) or name.endswith(
-                "_NUM_THREADS"
-            ):
+            ambient = ("GIT_", "WFLEDGER_", "GITHUB_", "GH_", "ACTIONS_", "AWS_", "SIGSTORE_")
+            ours = name.startswith((*ambient, "INFERENCE_")) and not unrelated
+            if ours or name.endswith("_NUM_THREADS") or name == "CI":
                 patch.delenv(name)
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        # With these, a test that forgets its stand-in fails before it reaches for a real service.
+        patch.setenv("WFLEDGER_SIGSTORE_CONFIG", str(home / "absent.json"))
+        patch.setenv("GITHUB_API_URL", "absent")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         for role in ("AUTHOR", "COMMITTER"):
@@ -57,3 +63,15 @@ def fresh(tmp_path):
 def repo(tmp_path):
     """An initialised repository with no commits."""
     return Repo.create(tmp_path / "repo")
+
+
+@pytest.fixture
+def sigstore(tmp_path):
+    with running_sigstore(tmp_path / "sigstore") as service:
+        yield service
+
+
+@pytest.fixture
+def github():
+    with running_github() as service:
+        yield service

@@ -83,6 +83,9 @@ def test_keys_and_trust(repo, tmp_path):
         "name": name,
         "roles": ["producer", "approver", "verifier"],
         "public_key": made["public_key"],
+        "identity": None,
+        "issuer": None,
+        "status": "active",
         "fingerprint": made["fingerprint"],
     }
     assert b"# mine\r\n" in (repo.root / "wfledger.toml").read_bytes()

@@ -115,6 +115,8 @@ def test_a_change_cannot_refresh_its_own_baseline(zoo):
         ({"zoo/catalog/net.yaml": "id: [a"}, "net.yaml is not YAML"),
         ({"zoo/catalog/net.yaml": "[" * 100 + "]" * 100}, "nests deeper"),
         ({"zoo/catalog/net.yaml": "[" * 100_000}, "nest"),
+        ({"zoo/catalog/net.yaml": "# nothing"}, "is empty"),
+        ({"zoo/catalog/net.yaml": "id:\xa0net\nname: x"}, "line 1 has a non-breaking space"),
         ({"zoo/catalog/net.yaml": "name: no id"}, "has an entry with no `id`"),
         ({"zoo/catalog/net.yaml": "id: 2.0"}, "expected `str | null`"),
         (binding("gap", "gap:Gap", "aliases: [NET]"), "both claim"),
@@ -125,3 +127,32 @@ def test_a_change_cannot_refresh_its_own_baseline(zoo):
 def test_a_bad_catalog(zoo, files, message):
     zoo.commit(files)
     assert message in zoo.cli("coverage", code=2).stderr
+
+
+def test_a_recipe_written_after_the_freeze_must_stay_too(zoo):
+    zoo.edit_case("gap", CASES["net"] | {"target": "gap:Gap", "deterministic": True})
+    zoo.land()
+    zoo.edit_case("gap", None)
+    assert violations(zoo) == {"gap": "required_case_coverage_regressed"}
+
+
+def test_a_model_in_a_new_folder_is_in_scope(zoo):
+    zoo.commit({"zoo/catalog/more/n.yaml": "{id: n, pipeline_binding: n}"})
+    assert violations(zoo) == {"n": "new_native_variant_without_replay_recipe"}
+
+
+def test_a_case_covers_one_binding_of_its_model(zoo):
+    variant = "{id: net-large, model_id: net, pipeline_binding: net-large}"
+    zoo.commit({"zoo/catalog/net.yaml": f"id: net\nvariants: [{variant}]"})
+    assert [row["binding_id"] for row in zoo.json("coverage")["models"] if row["defined"]] == [
+        "net"
+    ]
+
+
+def test_a_catalog_that_is_broken_at_base_can_be_mended(zoo):
+    zoo.commit({"zoo/catalog/net.yaml": "id: [a"})
+    zoo.land()
+    zoo.commit(ZOO | {"zoo/catalog/net.yaml": "id: net"})
+    assert "at base" in zoo.cli("coverage", "--base", "main", code=2).stderr
+    report = zoo.json("coverage", "--base", "main", "--baseline", "baseline.json", code=2)
+    assert "only the baseline counts" in report["warnings"][0]

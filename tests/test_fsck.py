@@ -209,9 +209,7 @@ def test_truncation_and_forks_show_against_a_checkpoint_held_elsewhere(project, 
     project.replay("net")
     late = shutil.copy(project.ledger / "journal/checkpoint", tmp_path / "late")
     assert found(project, checkpoint=early) == found(project, checkpoint=late) == ""
-    assert "and the given checkpoint signed" in found(
-        project, checkpoint=late, ledger=tmp_path / "old"
-    )
+    assert "and the checkpoint signed" in found(project, checkpoint=late, ledger=tmp_path / "old")
     project.replay("net", "other", ledger=tmp_path / "old")
     assert "has forked" in found(project, checkpoint=late, ledger=tmp_path / "old")
     project.replay("net", ledger=tmp_path / "new")
@@ -226,7 +224,7 @@ def test_a_receipt_or_evidence_serves_as_the_checkpoint(project, tmp_path):
     project.gate(receipt=tmp_path / "receipt.json")
     for held in (tmp_path / "receipt.json", project.evidence):
         assert found(project, checkpoint=held) == ""
-        assert "given checkpoint signed" in found(project, checkpoint=held, ledger=tmp_path / "old")
+        assert "the checkpoint signed" in found(project, checkpoint=held, ledger=tmp_path / "old")
 
 
 def test_a_head_signed_by_a_stranger_is_pointed_out(project):

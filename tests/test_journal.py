@@ -38,7 +38,7 @@ def logged(ledger):
 
 def problems(ledger):
     ledger.catch_up()
-    return fsck(ledger, SIGNATURES, deep=True, held=None, repair=False).problems
+    return fsck(ledger, SIGNATURES, deep=True, repair=False).problems
 
 
 def test_the_head_is_a_signed_note_on_disk(ledger, key):
@@ -125,7 +125,7 @@ def test_a_newer_journal_is_refused_and_left_untouched(ledger, key):
     for action in (
         lambda found: found.prepare(),
         logged,
-        lambda found: fsck(found, SIGNATURES, deep=False, held=None, repair=True),
+        lambda found: fsck(found, SIGNATURES, deep=False, repair=True),
     ):
         with pytest.raises(NewerFormatError, match="version 2"):
             action(Ledger(ledger.folder))

@@ -297,3 +297,43 @@ def test_a_failed_plan_replaces_the_one_before(project, tmp_path):
     project.cli("plan", "--base", "main", "--output", tmp_path / "plan.json")
     project.cli("plan", "--base", "nowhere", "--output", tmp_path / "plan.json", code=2)
     assert json.loads((tmp_path / "plan.json").read_text())["status"] == "error"
+
+
+@pytest.mark.parametrize(
+    ("looks", "added"),
+    [
+        ("[p.name for p in pathlib.Path('zoo').rglob('*.md')]", "zoo/fr/b.md"),
+        ("[m.name for m in pkgutil.iter_modules(['zoo'])]", "zoo/fr/__init__.py"),
+    ],
+)
+def test_a_new_name_in_a_folder_that_a_run_listed_selects_it(repo, looks, added):
+    source = f"import pathlib, pkgutil\ndef run():\n    return {looks}"
+    rules = {
+        "schema_version": 1,
+        "shared_paths": ["setup.py"],
+        "ignored_paths": ["zoo/**", "docs/**"],
+    }
+    repo.write(
+        {"rules.json": rules | {"components": {"own": ["model.py"]}, "cases": {"case": ["own"]}}}
+    )
+    repo.write({"wfledger.toml": 'dependencies = "rules.json"\n' + repo.read("wfledger.toml")})
+    ran = repo.run(source, {"zoo/en/a.md": "", "zoo/en/__init__.py": ""})
+    assert "zoo/" in ran.files("source")
+    repo.approve()
+    repo.branch("change")
+    before = repo.plan(fingerprints=True).fingerprints
+    repo.commit({"docs/new.md": "", "zoo/en/a.md": "edited, and never read"})
+    assert (repo.plan().selected_cases, repo.plan(fingerprints=True).fingerprints) == ([], before)
+    repo.commit({added: ""})
+    assert repo.plan().fingerprints["case"] != before["case"]
+    assert "outputs-equal" in repo.gate().failed
+
+
+def test_a_module_that_only_a_run_shows_must_be_recorded_before_another_case_can_claim_it(project):
+    project.commit({"helper.py": "K = 1"})
+    project.land()
+    hidden = "import importlib\nimportlib.import_module('repleh'[::-1])\ndef run"
+    project.edit("other.py", "def run", hidden)
+    assert project.gate().failed == {"plan-covered"}
+    project.approve("other")
+    assert project.gate().passed

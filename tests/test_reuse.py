@@ -92,3 +92,23 @@ def test_the_tree_policy_reuses_across_a_squash_alone(project):
     assert project.verify().passed
     project.commit({"README.md": "more"})
     assert project.replay().cases["net"].reused is None
+
+
+def test_a_run_with_other_weights_than_this_host_has_now_is_not_reused(replayed):
+    replayed.set_weights(1)
+    found = replayed.replay().cases["net"]
+    assert (found.reused, found.result) == (None, "assets_mismatch")
+
+
+def test_each_environment_reuses_its_own_run(replayed, monkeypatch):
+    (first,) = replayed.verify().cases["net"].runs
+    with monkeypatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "2")
+        assert replayed.replay().cases["net"].reused is None
+    assert replayed.replay().cases["net"].reused == first
+
+
+def test_a_stale_run_of_an_unaffected_case_spoils_nothing(replayed):
+    replayed.replay(all_cases=True)
+    rebase_over(replayed, {"other.py": "def run():\n    return 1"})
+    assert (replayed.verify().passed, results(replayed.verify())) == (True, {"net": "equal"})

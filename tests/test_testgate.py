@@ -168,3 +168,36 @@ def test_the_tests_that_an_exemption_names_must_be_among_those_that_ran(suite, t
     assert "requires extra/test_e.py" in problems(suite.verify(tmp_path / "usual.json"))
     suite.cli("tests", "run", "--select", "extra", "--out", tmp_path / "extra.json")
     assert suite.verify(tmp_path / "usual.json", tmp_path / "extra.json").passed
+
+
+def test_last_failed_in_the_configuration_shrinks_nothing(suite):
+    suite.commit({"pytest.ini": "[pytest]\naddopts = --lf", "tests/test_b.py": "def test_b(): 1/0"})
+    gate(suite)
+    suite.commit({"tests/test_b.py": "def test_b(): ..."})
+    assert "3 test(s) missing from the report" in gate(suite)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"conftest.py": "collect_ignore = ['tests/test_a.py']", ".git/info/exclude": "conftest.py"},
+        {"tests/fixture.txt": ""},
+        {"../site/pkg.py": "OLD = True"},
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_what_is_not_the_commits_makes_the_result_unclean(suite, files, tmp_path):
+    optional = "try:\n    import pkg\nexcept ImportError:\n    pass\ndef test_b(): ..."
+    suite.commit({"src/pkg.py": "", "tests/test_b.py": optional})
+    suite.write(files)
+    result = suite.json("tests", "run", env={"PYTHONPATH": str(tmp_path / "site")})
+    assert next(iter(files)).removeprefix("..") in result["warnings"][0]
+    assert suite.sql("select clean from test_runs") == [(False,)]
+
+
+def test_a_policys_selection_is_read_as_paths(suite):
+    suite.set_policy("require_tests = true")
+    suite.set_policy('test_selection = ["./tests/"]')
+    suite.commit()
+    gate(suite, "--select", "tests/", "--out", suite.evidence, code=0)
+    assert suite.verify().passed

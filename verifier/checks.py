@@ -70,7 +70,7 @@ def judge(
 def blind_spots(case_id: str, runs: Sequence[Run], head: Dependencies) -> Iterator[Problem]:
     """A pass now would let a later change to one of these files go by with no replay."""
     read = {file.name for run in runs if run.manifest for file in run.manifest.sources}
-    if paths := [path for path in sorted(read) if not head.selects(case_id, path)]:
+    if paths := [path for path in sorted(read) if not head.guards(case_id, path)]:
         text = f"it now reads {some(paths)}, where a later change would not select it"
         yield Problem("plan-covered", case_id, f"{text}; declare that, or {accept_hint(case_id)}")
 

@@ -14,13 +14,13 @@ from .evidence import Run
 
 
 def verification_class(
-    case: Case, runs: Sequence[Run], head: Commit, verifier: str | None
+    case: Case, runs: Sequence[Run], head: Commit, verifiers: set[str]
 ) -> VerificationClass:
-    """`runs` are those that passed. `verifier` is the key that signs the receipt, if trusted."""
+    """`runs` are those that passed. One of `verifiers` signs the receipt, if it is trusted."""
     producers = {key for run in runs for key in run.producers}
     if not any(_reproduced(case, one, other, head) for one, other in combinations(runs, 2)):
-        return "RECORDED" if producers - {verifier} else "LOCAL"
-    return "ATTESTED" if verifier and verifier not in producers else "REPLAYABLE"
+        return "RECORDED" if producers - verifiers else "LOCAL"
+    return "ATTESTED" if _disjoint(verifiers, producers) else "REPLAYABLE"
 
 
 def _reproduced(case: Case, one: Run, other: Run, head: Commit) -> bool:

@@ -1,7 +1,10 @@
 """Which catalogued models have a case, and whether a change makes that worse."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Literal
+
+import msgspec
 
 from ..schemas.baseline import Baseline, FrozenModel
 from ..schemas.case import Case, strings_in
@@ -60,12 +63,14 @@ def survey(
 ) -> list[ModelCoverage]:
     """A case covers only the model that it names, never an alias, family or shared class."""
     project, rows = side.project, []
-    for model in inventory(project.commit, project.models):
+    models = inventory(project.commit, project.models)
+    bindings = Counter(model.model_id for model in models)
+    for model in models:
         ready = model.target is not None and side.graph.provides(model.target.partition(":")[0])
         cases = [
             case_id
             for case_id, case in project.cases.items()
-            if ready and _covers(case_id, case, model)
+            if ready and _covers(case_id, case, model, bindings[model.model_id] == 1)
         ]
         rows.append(
             ModelCoverage(
@@ -107,11 +112,22 @@ def freeze(rows: list[ModelCoverage], revision: str) -> Baseline:
     )
 
 
+def with_recipes(baseline: Baseline, since: Baseline) -> Baseline:
+    """Recipes that were written after the freeze must stay too."""
+    models = baseline.by_key
+    for key, new in since.by_key.items():
+        # A model that is not frozen may still go, with its recipe, by an approved removal.
+        if key in models:
+            required = (*models[key].required_case_ids, *new.required_case_ids)
+            models[key] = msgspec.structs.replace(models[key], required_case_ids=required)
+    return msgspec.structs.replace(baseline, models=tuple(models.values()))
+
+
 def in_scope(row: ModelCoverage, baseline: Baseline | None) -> bool:
     """A baseline can leave whole parts of a catalog out. What it never saw is in."""
     if baseline is None or row.key in baseline.by_key or row.catalog_path is None:
         return row.catalog_path is not None
-    if row.binding_path is None:
+    if row.binding_path is None and baseline.scope:
         folders = {(model.catalog_path or "").rpartition("/")[0] for model in baseline.models}
         return row.catalog_path.rpartition("/")[0] in folders
     return row.binding_id not in {model.binding_id for model in baseline.outside_scope_bindings}
@@ -170,6 +186,8 @@ def violations(
         yield Violation(variant=key, reason="frozen_native_variant_disappeared")
 
 
-def _covers(case_id: str, case: Case, model: Model) -> bool:
+def _covers(case_id: str, case: Case, model: Model, only_binding: bool) -> bool:
     named = (identity(case_id, case)[0], case.target) == (model.model_id, model.target)
-    return named and case.binding_id in (None, model.binding_id)
+    return named and (
+        identity(case_id, case)[1] == model.binding_id or (only_binding and not case.binding_id)
+    )

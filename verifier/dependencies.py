@@ -66,7 +66,8 @@ class Dependencies:
         imported = any("static_import" in kinds for kinds in owners.values())
         for case_id, recorded in self.recorded.items():
             discovers = self._discovers[case_id] if added and not own else None
-            if path in recorded or (discovers and discovers(path)):
+            listed = not own and self._alters_listing(path, self._listed[case_id])
+            if path in recorded or listed or (discovers and discovers(path)):
                 owners.setdefault(case_id, []).append("recorded_import")
         if not own and self.is_shared(path):
             return Impact("all", owners)
@@ -79,6 +80,15 @@ class Dependencies:
     def selects(self, case_id: str, path: str) -> bool:
         scope, owners = self.impact(self.project.commit.submodule_of(path) or path)
         return scope in ("all", "unknown") or case_id in owners
+
+    def guards(self, case_id: str, path: str) -> bool:
+        """Whether a change to what a run read selects its case, and will go on doing so."""
+        if path.endswith("/"):
+            return self.selects(case_id, path.removeprefix("./") + "\0")
+        scope, owners = self.impact(self.project.commit.submodule_of(path) or path)
+        # An unclassified path selects every case only until some other case claims it.
+        claimable = self.project.declarations is not None or path.endswith((".py", ".so"))
+        return scope == "all" or case_id in owners or (scope == "unknown" and not claimable)
 
     def is_unclassified(self, path: str) -> bool:
         """Whether declarations exist and nothing accounts for this file of the commit."""
@@ -161,6 +171,7 @@ class Dependencies:
             _kin(path)
             for path in read
             if not (path.endswith(".py") and path in self.closures[case_id])
+            and not path.endswith("/")
         }
         anywhere = self.project.declarations is None and self._computes[case_id]
         if not kin and not anywhere:
@@ -228,6 +239,21 @@ class Dependencies:
                 yield kind
         if path in self._variants[case_id]:
             yield "declared_environment"
+
+    def _alters_listing(self, path: str, folders: list[str]) -> bool:
+        """Whether the path would put a name in one of the folders that this commit lacks there."""
+        prefixes = ((folder, folder.removeprefix("./")) for folder in folders)
+        return any(
+            path.startswith(prefix)
+            and path[len(prefix) :].partition("/")[0] not in self.project.commit.listing(folder)
+            for folder, prefix in prefixes
+        )
+
+    @cached_property
+    def _listed(self) -> dict[str, list[str]]:
+        return {
+            c: [path for path in read if path.endswith("/")] for c, read in self.recorded.items()
+        }
 
     @cached_property
     def _discovers(self) -> dict[str, Callable[[str], bool] | None]:

@@ -3,18 +3,21 @@
 import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from ..attest.dsse import UntrustedError, claimed_type, log_entry
 from ..attest.keys import PublicKey
 from ..attest.notes import open_checkpoint
 from ..attest.policy import authenticate
+from ..attest.retirement import under_pinned_checkpoint
 from ..ledger import merkle
 from ..ledger.git import Commit
 from ..ledger.snapshot import describe_files
-from ..schemas.config import Policy
+from ..ledger.store import Ledger
+from ..schemas.config import Policy, TrustedKey
 from ..schemas.entries import AttestationEntry, TestsEntry, encode_entry
 from ..schemas.errors import some
-from ..schemas.evidence import Evidence, Lists
+from ..schemas.evidence import Evidence
 from ..schemas.manifest import Manifest, Output
 from ..schemas.statements import Replay, RunClaim, Source, TestRun
 from .dependencies import Dependencies
@@ -37,43 +40,47 @@ class Run:
 class Attested:
     evidence: Evidence
     statement: Replay | TestRun
-    signers: dict[str, PublicKey]
+    signers: dict[str, TrustedKey]
     runs: list[Run]
 
 
-def _attach(claim: RunClaim, lists: Lists, origin: str, producers: tuple[str, ...]) -> Run:
-    """Raises KeyError with the root of a list that is absent."""
-    others = {
-        other.outputs: lists.outputs[other.outputs] for other in claim.others if other.outputs
-    }
-    return Run(
-        claim, lists.manifest(claim.roots) if claim.roots else None, others, origin, producers
-    )
-
-
-def open_evidence(evidence: Evidence, policy: Policy) -> Attested:
-    """`evidence-signed`. Raises UntrustedError."""
-    if claimed_type(evidence.envelope) == TestRun.TYPE:
-        tests = authenticate(evidence.envelope, TestRun, policy)
+def open_evidence(evidence: Evidence, policy: Policy, ledger: Ledger | None = None) -> Attested:
+    """`evidence-signed`. Only a retired key takes the ledger. Raises UntrustedError."""
+    envelope = evidence.envelope
+    predates = partial(under_pinned_checkpoint, envelope, ledger)
+    if claimed_type(envelope) == TestRun.TYPE:
+        tests = authenticate(envelope, TestRun, policy, bundle=evidence.bundle, predates=predates)
         return Attested(evidence, tests.statement.predicate, tests.signers, [])
-    authentic = authenticate(evidence.envelope, Replay, policy)
+    authentic = authenticate(envelope, Replay, policy, bundle=evidence.bundle, predates=predates)
     replay = authentic.statement.predicate
     if altered := evidence.lists.altered():
         raise UntrustedError(f"{some(altered, 3)} was edited after signing")
-    producers = tuple(key.text for key in authentic.signers.values())
-    try:
-        runs = [_attach(claim, evidence.lists, replay.origin, producers) for claim in replay.runs]
-    except KeyError as error:
-        raise UntrustedError(f"the signed list {error.args[0]} was removed from it") from None
+    producers = tuple(key.signer for key in authentic.signers.values())
+    runs = [Run(c, *_lists_of(c, evidence), replay.origin, producers) for c in replay.runs]
     return Attested(evidence, replay, authentic.signers, runs)
 
 
-def not_logged(attested: Attested, policy: Policy) -> str | None:
-    """`evidence-logged`. One of its signers must have signed a log that holds it."""
-    problems = [
-        _not_in_log(attested, key, policy.keys[name].origins)
-        for name, key in attested.signers.items()
-    ]
+def not_isolated(attested: Attested, policy: Policy) -> str | None:
+    """`evidence-signed`, under a policy that wants the key kept from the code under test."""
+    replay, allowed = attested.statement, policy.require_isolation
+    if not allowed or not isinstance(replay, Replay):
+        return None
+    # The log's key was there while the cases ran, so its signature is not a separate one.
+    later = any(key.public_key != replay.log_key for key in attested.signers.values())
+    if "separate_signing" in allowed and replay.separate_signing and replay.log_key and later:
+        return None
+    exposed = [run.case for run in replay.runs if run.roots and not run.isolated]
+    if not exposed if "launcher" in allowed else not replay.runs:
+        return None
+    ways = {"launcher": "a --launcher that cannot read it", "separate_signing": "--sign-later"}
+    return "the policy wants the key kept from the worker, by " + " or ".join(
+        map(ways.__getitem__, allowed)
+    )
+
+
+def not_logged(attested: Attested) -> str | None:
+    """`evidence-logged`. One of its signers must have signed, or named the key of, its log."""
+    problems = [_not_in_log(attested, signer) for signer in attested.signers.values()]
     return problems[0] if all(problems) else None
 
 
@@ -96,6 +103,8 @@ def source_mismatches(
         return
     manifests = [run.manifest for run in attested.runs if run.manifest]
     actual = describe_files(commit, {file.name for m in manifests for file in m.sources})
+    # All of a case's runs go with one, or leaving a list out would hide a run that disagreed.
+    unrestored = {run.claim.case for run in attested.runs if run.claim.roots and not run.manifest}
     for run in attested.runs:
         case_id, sources = run.claim.case, run.manifest.sources if run.manifest else ()
         source = run.claim.reused_from or stated
@@ -103,7 +112,9 @@ def source_mismatches(
         wrong = [
             f.name for f in sources if actual.get(f.name) != f and not commit.submodule_of(f.name)
         ]
-        if wrong:
+        if case_id in unrestored:
+            yield run, "it is compact, and head's files and lock do not give its run's digests"
+        elif wrong:
             yield run, f"its run read source files that are not head's: {some(wrong)}"
         elif is_of(source, commit, policy) or case_id not in head.project.cases:
             continue
@@ -113,8 +124,26 @@ def source_mismatches(
             yield run, f"what it depends on changed since commit {source.commit[:12]}"
 
 
-def _not_in_log(attested: Attested, key: PublicKey, origins: tuple[str, ...]) -> str | None:
-    proof, origin = attested.evidence.proof, attested.statement.origin
+def _lists_of(
+    claim: RunClaim, evidence: Evidence
+) -> tuple[Manifest | None, dict[str, tuple[Output, ...]]]:
+    lists = evidence.lists
+    try:
+        others = {o.outputs: lists.outputs[o.outputs] for o in claim.others if o.outputs}
+        return lists.manifest(claim.roots) if claim.roots else None, others
+    except KeyError as error:
+        if evidence.packed is None:
+            raise UntrustedError(f"the signed list {error.args[0]} was removed from it") from None
+        return None, {}
+
+
+def _not_in_log(attested: Attested, signer: TrustedKey) -> str | None:
+    statement, proof, origins = attested.statement, attested.evidence.proof, signer.origins
+    origin, named = statement.origin, statement.log_key if isinstance(statement, Replay) else None
+    try:
+        key = PublicKey.from_text(named or signer.public_key or "")
+    except ValueError:
+        return "it names no key for its log"
     checkpoint = open_checkpoint(proof.checkpoint, key)
     if checkpoint is None:
         return "its checkpoint is not signed by its producer"

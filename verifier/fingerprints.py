@@ -58,7 +58,8 @@ def _read(side: Dependencies, case_id: str, read: Iterable[str] | None) -> str:
     paths = side.recorded[case_id] if read is None else side.through_links(read)
     discovers = side.discovery(case_id, paths)
     beside = list(filter(discovers, side.project.commit.files)) if discovers else []
-    return digest([_versions(side, paths), beside])
+    listed = {path: side.project.commit.listing(path) for path in paths if path.endswith("/")}
+    return digest([_versions(side, paths), beside, listed])
 
 
 def _versions(side: Dependencies, paths: Iterable[str]) -> list[tuple[str, Blob]]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from ..attest.keys import load_key
 from ..ledger.git import Commit, Git
 from ..ledger.objects import ObjectStore
 from ..ledger.store import Ledger
@@ -30,7 +31,7 @@ from .equality import Equality
 from .planner import Plan, gaps, make_plan
 from .policy_changes import policy_changes
 from .project import Project, load_base, load_head, no_cases, trusted_policy
-from .receipts import ReceiptWriter
+from .receipts import ReceiptWriter, describe
 from .suites import suite_problems
 from .verdict import CHECKS, CaseVerdict, Check, CheckName, Problem, Verdict, why_not
 
@@ -45,6 +46,7 @@ def verify(
     all_cases: bool = False,
     reference_index: str | None = None,
     deep: bool = False,
+    sigstore: bool = False,
     repo: str | Path = ".",
     key: str | Path | None = None,
     ledger: str | Path | None = None,
@@ -59,7 +61,13 @@ def verify(
         )
     trusted = trusted_policy(old, policy)
     store = Ledger.locate(ledger, git.root)
-    writer = None if receipt is None else ReceiptWriter(Path(receipt), key, evidence, trusted)
+    if sigstore and receipt is None:
+        raise InputError("--sigstore signs a receipt", hint="add --receipt FILE")
+    writer = None
+    if receipt is not None:
+        writer = ReceiptWriter(
+            Path(receipt), None if sigstore else load_key(key), evidence, trusted
+        )
     if deep:
         store.require()
     files = {str(path): read_file(Path(path), hint="`replay --out` writes it") for path in evidence}
@@ -69,7 +77,7 @@ def verify(
         raise no_cases(after.project)
 
     plan = make_plan(before, after, everything=all_cases)  # 1
-    admitted = admit(parsed, after, trusted)  # 2
+    admitted = admit(parsed, after, trusted, store, plan.selected_cases)  # 2
     gate = _Gate(before, after, trusted, plan, admitted, store.objects if deep else None)
     gate.check_lock(reference_index)  # 3
     suites = [file.statement for file in admitted.files if isinstance(file.statement, TestRun)]
@@ -83,7 +91,8 @@ def verify(
         )
     if writer is not None and verdict.passed:
         notes = [attested.evidence.proof.checkpoint for attested in admitted.files]
-        verdict.warnings.extend(writer.write(verdict, plan, files, notes, new, store, all_cases))
+        said = describe(verdict, new, trusted, notes, all_cases, reference_index)
+        verdict.warnings.extend(writer.write(said, plan, files, store))
     return verdict
 
 
@@ -101,8 +110,8 @@ class _Gate:
     ) -> None:
         self.base, self.head, self.after = base, after.project, after
         self.policy, self.plan, self.admitted, self.objects = policy, plan, admitted, objects
-        self.old = references.open_lock(base.lock, policy)
-        self.new = references.open_lock(self.head.lock, policy)
+        self.old = references.open_lock(base.lock, policy, base=base.lock)
+        self.new = references.open_lock(self.head.lock, policy, base=base.lock)
         self.changed = references.changed_keys(base, self.head)
         self.problems = [
             *admitted.problems,
@@ -165,7 +174,7 @@ class _Gate:
         if writer is None:
             return outcome
         passed = checks.passing_runs(runs, judged.compared, equality)
-        found = verification_class(case, passed, self.head.commit, writer.trusted_key)
+        found = verification_class(case, passed, self.head.commit, writer.trusted_signers)
         return msgspec.structs.replace(outcome, verification_class=found)
 
     def _outcome(self, case_id: str, if_passed: str) -> CaseVerdict:

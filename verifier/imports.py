@@ -96,7 +96,8 @@ class ImportGraph:
                 resolved[path, oid] = self._resolve(path, scans[oid])
         # What a name leads to in a lazy package depends on that package's text, so is found anew.
         uses = {path: resolved[path, oid][1] for path, oid in oids.items()}
-        owners = {owner: self._source(owner) for found in uses.values() for owner, _, _ in found}
+        used = {owner for found in uses.values() for owner, _, _ in found}
+        owners = {owner: self._source(owner) for owner in used}
         scans = self.scans.get(filter(None, owners.values()))
         lazy = {owner: scans[oid].lazy for owner, oid in owners.items() if oid and scans[oid].lazy}
         for path in paths:
@@ -110,10 +111,12 @@ class ImportGraph:
         """The files that it imports, and each name that it takes from one; "*" stands for any."""
         edges: set[str] = set()
         uses: list[tuple[str, str, str]] = []
+        index = self._twin._index
 
         def use(module: str, name: str) -> None:
             edges.update(self._files(module))
-            uses.extend((owner, module, name) for owner in self._candidates(module))
+            for owner in index.get(module, ()):
+                uses.append((owner, module, name))
 
         for root in (root for root in self._roots if path.startswith(root)):
             package = path[len(root) :].split("/")[:-1]
@@ -129,7 +132,7 @@ class ImportGraph:
                     if name == "*":  # `__all__` may name any submodule.
                         edges.update(self._under(module + ".", deep=False))
                     child = f"{module}.{name}".lstrip(".")
-                    use(*((child, "*") if self._candidates(child) else (module, name)))
+                    use(*((child, "*") if child in index else (module, name)))
             for name in imports.prefixes:
                 edges.update(self._under(absolute(name + "_", package)[:-1], deep=True))
         return edges, uses
@@ -199,7 +202,7 @@ class ImportGraph:
         for root in self._roots:
             for path in (path for path in paths if path.startswith(root)):
                 folder, slash, name = path[len(root) :].rpartition("/")
-                stem = name[:-3] if name.endswith(".py") else name.partition(".")[0]
+                stem = name[:-3] if name[-3:] == ".py" else name.partition(".")[0]
                 module = folder if stem == "__init__" else folder + slash + stem
                 index.setdefault(module.replace("/", "."), []).append(path)
             for path in (path for path in self.commit.submodules if path.startswith(root)):
@@ -216,9 +219,7 @@ class ImportGraph:
         """Every name that has modules under it, with or without an initialiser."""
         if self._twin is not self:
             return self._twin._packages
-        found = {module.rpartition(".")[0] for module in self._index}
-        return {
-            ".".join(parts[:n])
-            for parts in (p.split(".") for p in found)
-            for n in range(1, len(parts) + 1)
-        }
+        found, level = set[str](), set(self._index)
+        while level := {name.rpartition(".")[0] for name in level} - found:
+            found |= level
+        return found

@@ -152,7 +152,7 @@ def _variants(commit: Commit, folder: str) -> Iterator[tuple[str, _Variant]]:
 def _documents(commit: Commit, prefix: str) -> Iterator[tuple[str, bytes]]:
     paths = [
         path
-        for path in commit.starting_with(prefix)
+        for path in commit.starting_with(prefix.removeprefix("./"))
         if path.lower().endswith((".yaml", ".yml")) and not path.rpartition("/")[2].startswith("_")
     ]
     commit.git.read(commit.files[path].oid for path in paths)  # In one go.

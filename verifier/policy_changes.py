@@ -5,6 +5,7 @@ import json
 import msgspec
 
 from ..schemas.config import CONFIG_FILE, Config
+from ..schemas.records import sha256
 
 
 def policy_changes(base: Config | None, head: Config | None) -> list[str]:
@@ -21,13 +22,20 @@ def _key_changes(base: Config, head: Config) -> list[str]:
             changes = _changes(base.keys[name], key, *key.__struct_fields__)
             found += [f"key {name!r}: {change}" for change in changes]
         else:
-            found.append(f"key {name!r} is added as {', '.join(key.roles)}: {key.public_key}")
+            found.append(f"key {name!r} is added as {', '.join(key.roles)}: {key.signer}")
     return found
 
 
 def _changes(old: msgspec.Struct, new: msgspec.Struct, *names: str) -> list[str]:
     return [
-        f"{name} changes from {json.dumps(getattr(old, name))} to {json.dumps(getattr(new, name))}"
+        f"{name} changes from {_shown(old, name)} to {_shown(new, name)}"
         for name in names
         if getattr(old, name) != getattr(new, name)
     ]
+
+
+def _shown(record: msgspec.Struct, name: str) -> str:
+    value = getattr(record, name)
+    if name == "sigstore_root" and value:
+        return f"the one with the SHA-256 {sha256(value.encode())}"
+    return json.dumps(msgspec.to_builtins(value))

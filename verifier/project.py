@@ -16,7 +16,7 @@ from ..schemas.config import (
     read_config,
 )
 from ..schemas.declarations import Declarations, parse_declarations
-from ..schemas.errors import InputError, some, suggest
+from ..schemas.errors import HistoryError, InputError, some, suggest
 from ..schemas.lock import Entries, parse_lock
 from ..schemas.matrix import Matrix, parse_matrix
 
@@ -149,14 +149,27 @@ def ambient_policy(git: Git, override: str | Path | None) -> tuple[Policy, str]:
     """The policy to use when no base is named, and where it is from."""
     if override is not None:
         return read_config(Path(override)).policy, str(override)
-    # The branch under test can name any branch as protected, so it is the last to be asked.
-    tips = [git.branch(name) for name in ("main", "master", git.remote_default_branch()) if name]
-    for tip in (*tips, git.commit("HEAD", "head")):
-        if tip is not None and tip.read(CONFIG_FILE) is not None:
-            name = trusted_policy(tip, None).protected_branch
-            tip = git.branch(name) or git.commit(f"origin/{name}", "the protected branch")
-            return trusted_policy(tip, None), f"the branch {name}, at {tip.id[:12]}"
-    raise InputError(f"no branch here has a {CONFIG_FILE}", hint="pass --policy")
+    name, tip = protected_tip(git)
+    return trusted_policy(tip, None), f"the branch {name}, at {tip.id[:12]}"
+
+
+def protected_tip(git: Git) -> tuple[str, Commit]:
+    if (tip := _configured_tip(git)) is None:
+        raise InputError(f"no branch here has a {CONFIG_FILE}", hint="pass --policy")
+    name = trusted_policy(tip, None).protected_branch
+    return name, git.branch(name) or git.commit(f"origin/{name}", "the protected branch")
+
+
+def find_policy(override: str | Path | None) -> Policy | None:
+    """The ambient policy, if there is one. An auditor need not work in a repository."""
+    if override is not None:
+        return read_config(Path(override)).policy
+    try:
+        git = Git()
+        configured = _configured_tip(git)
+    except HistoryError:
+        return None
+    return ambient_policy(git, None)[0] if configured else None
 
 
 def no_cases(head: Project) -> InputError:
@@ -165,6 +178,13 @@ def no_cases(head: Project) -> InputError:
         f"{head.layout.matrix} has no cases at commit {head.commit.id[:12]}",
         hint='write one, such as {"my-case": {"target": "module:function"}}, and commit it',
     )
+
+
+def _configured_tip(git: Git) -> Commit | None:
+    # The branch under test can name any branch as protected, so it is the last to be asked.
+    tips = [git.branch(name) for name in ("main", "master", git.remote_default_branch()) if name]
+    found = (tip for tip in (*tips, git.commit("HEAD", "head")) if tip is not None)
+    return next((tip for tip in found if tip.read(CONFIG_FILE) is not None), None)
 
 
 def _layout(config: Config | None, paths: dict[str, str | None]) -> Layout | None:

@@ -1,16 +1,18 @@
 """Signs a pass, and checks such a signature later, offline."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from ..attest import dsse
-from ..attest.keys import load_key
+from ..attest import dsse, keyless
+from ..attest.keys import SigningKey, log_key
 from ..attest.notes import sign_checkpoint
-from ..attest.policy import authenticate, has_role
+from ..attest.policy import authenticate, has_role, signed_entry
+from ..attest.retirement import under_pinned_checkpoint
 from ..ledger.files import prepare_output, write_atomically
 from ..ledger.git import Commit, Git
 from ..ledger.hashing import printable
@@ -37,66 +39,110 @@ class ReceiptCheck(Result, kw_only=True, frozen=True):
     receipt: Receipt | None = None
 
 
+def describe(
+    verdict: Verdict,
+    head: Commit,
+    policy: Policy,
+    checkpoints: Sequence[str],
+    all_cases: bool,
+    reference_index: str | None,
+) -> Receipt:
+    from importlib.metadata import version
+
+    assert verdict.status != "rejected"
+    return Receipt(
+        repository=head.git.name(),
+        base=verdict.base,
+        head=verdict.head,
+        tree=head.tree,
+        policy_sha256=policy.sha256,
+        reference_index=reference_index and reference_index.strip().lower(),
+        status=verdict.status,
+        scope="all" if all_cases else "diff",
+        cases={case_id: _passed(case) for case_id, case in verdict.cases.items()},
+        checks=tuple(check.name for check in verdict.checks),
+        policy_changes=tuple(verdict.policy_changes),
+        checkpoints=tuple(checkpoints),
+        verified_at=now(),
+        verifier_version=version("wfledger"),
+    )
+
+
 class ReceiptWriter:
     def __init__(
-        self, path: Path, key: str | Path | None, evidence: Sequence[str | Path], policy: Policy
+        self, path: Path, key: SigningKey | None, evidence: Sequence[str | Path], policy: Policy
     ) -> None:
-        """Fails at once if a receipt could not be written."""
+        """With no key it signs through Sigstore. Fails at once if it could not write."""
         if any(path.resolve() == Path(other).resolve() for other in evidence):
             raise InputError(f"the receipt would overwrite {path}", hint="name another file")
-        self._path = path
-        self._key = load_key(key)
-        self._policy = policy
-        trusted = has_role(policy, self._key.public, "verifier")
-        self.trusted_key = self._key.public.text if trusted else None
+        self._path, self._key, self._policy = path, key, policy
+        if key is None:
+            keyless.require_credentials()
+            # An identity is known only once it has signed. This claims the least that any could.
+            able = [k for k in policy.keys.values() if k.identity and "verifier" in k.roles]
+            self.trusted_signers = {k.signer for k in able if k.status == "active"}
+        else:
+            self.trusted_signers = (
+                {key.public.text} if has_role(policy, key.public, "verifier") else set()
+            )
         prepare_output(path)
 
     def write(
-        self,
-        verdict: Verdict,
-        plan: Plan,
-        files: dict[str, bytes],
-        checkpoints: Sequence[str],
-        head: Commit,
-        ledger: Ledger,
-        all_cases: bool,
+        self, receipt: Receipt, plan: Plan, files: dict[str, bytes], ledger: Ledger
     ) -> list[str]:
         """Returns warnings."""
-        from importlib.metadata import version
-
-        assert verdict.status != "rejected"
-        receipt = Receipt(
-            repository=head.git.name(),
-            base=verdict.base,
-            head=verdict.head,
-            tree=head.tree,
-            policy_sha256=self._policy.sha256,
-            status=verdict.status,
-            scope="all" if all_cases else "diff",
-            cases={case_id: _passed(case) for case_id, case in verdict.cases.items()},
-            checks=tuple(check.name for check in verdict.checks),
-            policy_changes=tuple(verdict.policy_changes),
-            checkpoints=tuple(checkpoints),
-            verified_at=now(),
-            verifier_version=version("wfledger"),
-        )
         subjects = [(printable(Path(name).name), sha256(data)) for name, data in files.items()]
-        envelope = dsse.sign(receipt, [*subjects, ("plan", sha256(pretty(plan)))], self._key)
-        write_atomically(self._path, pretty(envelope))
-        warnings = []
-        if self.trusted_key is None:
-            warnings.append(
-                "this key is not a trusted verifier, so `receipt check` will refuse the receipt"
+        subjects.append(("plan", sha256(pretty(plan))))
+        entry: ReceiptEntry | None = None
+        if self._key is not None:
+            envelope = dsse.sign(receipt, subjects, self._key)
+            write_atomically(self._path, pretty(envelope))
+            entry = dsse.log_entry(ReceiptEntry, envelope, self._key.public)
+        else:
+            write_atomically(
+                self._path, pretty(keyless.sign_keyless(dsse.statement_of(receipt, subjects)))
             )
-        if ledger.journal.exists():
+            with suppress(dsse.UntrustedError):
+                entry = open_receipt(self._path, self._policy, None).entry
+        warnings = []
+        if entry is None or not self.trusted_signers:
+            warnings.append(
+                "this signer is not a trusted verifier, so `receipt check` will refuse the receipt"
+            )
+        if entry and ledger.journal.exists():
             try:
                 ledger.prepare()
-                entry = dsse.log_entry(ReceiptEntry, envelope, self._key.public)
-                ledger.append([entry], partial(sign_checkpoint, key=self._key))
+                ledger.append([entry], partial(sign_checkpoint, key=self._key or log_key(ledger)))
                 warnings += filter(None, [ledger.catch_up()])
             except (WfledgerError, OSError) as error:
                 warnings.append(f"the receipt was written, but not to the ledger: {error}")
         return warnings
+
+
+class Opened(NamedTuple):
+    signer: str
+    receipt: Receipt
+    entry: ReceiptEntry
+
+
+def read_receipt(path: Path) -> tuple[Envelope, keyless.Bundle | None]:
+    """Its envelope, and the Sigstore bundle around that if there is one. Nothing is checked."""
+    value = parse_json(read_file(path, hint="`verify --receipt` writes it"), str(path))
+    if isinstance(value, dict) and "dsseEnvelope" in value:
+        return keyless.envelope_of(value, str(path)), value
+    if not isinstance(value, dict) or "payload" not in value:
+        raise InputError(f"{path} is not a receipt", hint="name what `verify --receipt` wrote")
+    return convert(value, Envelope, str(path)), None
+
+
+def open_receipt(path: Path, policy: Policy, ledger: Ledger | None) -> Opened:
+    """Only a retired key takes the ledger. Raises UntrustedError."""
+    envelope, bundle = read_receipt(path)
+    predates = partial(under_pinned_checkpoint, envelope, ledger)
+    authentic = authenticate(envelope, Receipt, policy, bundle=bundle, predates=predates)
+    name = min(authentic.signers)
+    entry = signed_entry(ReceiptEntry, envelope, authentic.signers[name], bundle)
+    return Opened(name, authentic.statement.predicate, entry)
 
 
 def check_receipt(
@@ -105,13 +151,12 @@ def check_receipt(
     head: str = "HEAD",
     *,
     policy: str | Path | None = None,
+    reference_index: str | None = None,
     repo: str | Path = ".",
+    ledger: str | Path | None = None,
 ) -> ReceiptCheck:
     """Whether a trusted verifier passed `head` and, if it is given, against `base`."""
-    value = parse_json(read_file(Path(path), hint="`verify --receipt` writes it"), str(path))
-    if not isinstance(value, dict) or "payload" not in value:
-        raise InputError(f"{path} is not a receipt", hint="name what `verify --receipt` wrote")
-    envelope = convert(value, Envelope, str(path))
+    read_receipt(Path(path))
     git = Git(repo)
     new = git.commit(head, "head")
     old = git.commit(base, "base") if base is not None else None
@@ -123,20 +168,22 @@ def check_receipt(
         notes.append(f"trust comes from {source}")
     result = partial(ReceiptCheck, base_checked=old is not None, notes=notes)
     try:
-        authentic = authenticate(envelope, Receipt, trusted)
+        signer, receipt, _ = open_receipt(Path(path), trusted, Ledger.locate(ledger, git.root))
     except dsse.UntrustedError as error:
         return result(status="rejected", problems=[f"{path}: {error}"])
-    receipt, problems = authentic.statement.predicate, []
+    problems = []
     if (receipt.head, receipt.tree) != (new.id, new.tree):
         problems.append(f"it is for commit {receipt.head[:12]}, but head is {new.id[:12]}")
     if old and receipt.base != old.id:
         problems.append(f"it was verified against {receipt.base[:12]}, but base is {old.id[:12]}")
+    if reference_index is not None and receipt.reference_index != reference_index.strip().lower():
+        problems.append(f"its reference pin is {receipt.reference_index}, not {reference_index}")
     if receipt.policy_sha256 != trusted.sha256:
         (problems if old else notes).append("it was verified under a policy other than this one")
     return result(
         status="rejected" if problems else "valid",
         problems=[f"{path}: {problem}; verify again" for problem in problems],
-        signer=min(authentic.signers),
+        signer=signer,
         receipt=receipt,
     )
 

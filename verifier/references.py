@@ -32,8 +32,11 @@ class Reference:
     manifest: Manifest
 
 
-def open_lock(entries: Entries, policy: Policy) -> dict[str, Link]:
-    return {key: _open(key, entry, policy) for key, entry in entries.items()}
+def open_lock(entries: Entries, policy: Policy, *, base: Entries) -> dict[str, Link]:
+    """A retired key counts only for the entries that `base` has too."""
+    return {
+        key: _open(key, entry, policy, base.get(key) == entry) for key, entry in entries.items()
+    }
 
 
 def generation(links: dict[str, Link], case_id: str) -> int:
@@ -63,7 +66,7 @@ def references(
 def claimed_references(entries: Entries, case_id: str) -> list[Reference]:
     """What a lock says, whoever signed it. It is for advice, never for verdicts."""
     own = {key: entry for key, entry in entries.items() if case_of(key) == case_id}
-    return references(open_lock(own, Policy()), case_id, also=frozenset(own))
+    return references(open_lock(own, Policy(), base={}), case_id, also=frozenset(own))
 
 
 def changed_keys(base: Project, head: Project) -> frozenset[str]:
@@ -131,10 +134,11 @@ def _bad_successor(old: Link | None, new: Link | None) -> str | None:
     return None
 
 
-def _open(key: str, entry: LockEntry, policy: Policy) -> Link:
+def _open(key: str, entry: LockEntry, policy: Policy, in_base: bool) -> Link:
     fault = None
     try:
-        acceptance = authenticate(entry.envelope, Acceptance, policy).statement.predicate
+        authentic = authenticate(entry.envelope, Acceptance, policy, predates=lambda key: in_base)
+        acceptance = authentic.statement.predicate
     except UntrustedError as error:
         fault = str(error)
         try:

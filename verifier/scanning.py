@@ -127,9 +127,10 @@ def _calls(text: str, code: str) -> Iterator[tuple[int, ast.Call]]:
 
 
 def absolute(name: str, package: list[str]) -> str:
-    rest = name.lstrip(".")
-    if not (dots := len(name) - len(rest)):
+    if name[:1] != ".":
         return name
+    rest = name.lstrip(".")
+    dots = len(name) - len(rest)
     return ".".join(filter(None, [*package[: max(0, len(package) - dots + 1)], rest]))
 
 

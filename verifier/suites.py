@@ -1,5 +1,6 @@
 """What `verify` makes of the test gate's statements."""
 
+import posixpath
 import shlex
 from collections.abc import Iterator, Sequence
 
@@ -26,7 +27,8 @@ def suite_problems(
             )
     if not policy.require_tests:
         return
-    if not any(sorted(suite.selection) == sorted(policy.test_selection) for suite in suites):
+    wanted = {posixpath.normpath(path) for path in policy.test_selection}
+    if not any({*suite.selection} == wanted for suite in suites):
         select = "".join(f" --select {shlex.quote(path)}" for path in policy.test_selection)
         yield Problem(
             "cases-complete",

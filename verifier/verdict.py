@@ -90,6 +90,10 @@ class Verdict(Result, kw_only=True, frozen=True):
         return self.status != "rejected"
 
     @property
+    def problems(self) -> list[str]:
+        return [problem for check in self.checks for problem in check.problems]
+
+    @property
     def failed(self) -> set[str]:
         """The names of the checks that failed."""
         return {check.name for check in self.checks if not check.passed}

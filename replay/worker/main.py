@@ -1,6 +1,7 @@
 """Reads a request on standard input, runs the case, and writes raw outputs and a report."""
 
 import ctypes
+import importlib
 import json
 import os
 import signal
@@ -12,17 +13,23 @@ from typing import Any
 
 from . import CaseError, environment
 
+# These list every folder on the import path, whatever the case wants from it.
+_IMPORTERS = ("importlib", "_frozen_importlib", "pkg_resources")
+
 
 def main(preloaded: set[str]) -> None:
     """`preloaded` has the modules that the interpreter's start-up brought in."""
     request = json.loads(sys.stdin.buffer.read())
     _die_with(request["launcher"])
     pid, search_path, launched = os.getpid(), list(sys.path), dict(os.environ)
-    read, written = _record_opens()
-    report = _run(request)
+    read, written, listed = _record_opens()
+    isolated = request.get("isolated", False)
+    report = _probe(request["probe"]) if "probe" in request else _run(request)
     # A process that the case forked may find its way back here.
     if os.getpid() == pid:
+        report["isolated"] = isolated
         report["opened"] = sorted({*read, *environment.mapped_files()} - written)
+        report["listed"] = sorted(listed)
         report["modules"] = environment.loaded_modules(preloaded)
         report |= environment.describe(request, report["modules"], search_path, launched)
         Path(request["report"]).write_text(json.dumps(report))
@@ -60,6 +67,17 @@ def _run(request: dict[str, Any]) -> dict[str, Any]:
     return report
 
 
+def _probe(wanted: dict[str, bool]) -> dict[str, Any]:
+    """Runs no case. It only brings up what `environment.describe` needs to see."""
+    try:
+        importlib.import_module("numpy")
+        if wanted["cuda"]:
+            importlib.import_module("torch").cuda.init()
+    except Exception as error:
+        return {"error": f"{type(error).__name__}: {error}"}
+    return {}
+
+
 def _die_with(launcher: int) -> None:
     if sys.platform == "linux":
         pr_set_pdeathsig = 1
@@ -68,10 +86,11 @@ def _die_with(launcher: int) -> None:
             os.kill(launcher, 0)  # Raises if it died before that call.
 
 
-def _record_opens() -> tuple[set[str], set[str]]:
-    """The files that Python opens from now on: those that it reads, and those that it makes."""
+def _record_opens() -> tuple[set[str], set[str], set[str]]:
+    """From now on, the files that Python reads and makes, and the folders that it lists."""
     read: set[str] = set()
     written: set[str] = set()
+    listed: set[str] = set()
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and not isinstance(args[0], int):
@@ -81,9 +100,13 @@ def _record_opens() -> tuple[set[str], set[str]]:
                     written.add(path)
                 elif not args[2] & os.O_WRONLY:
                     read.add(path)
+        elif event in ("os.listdir", "os.scandir"):
+            with suppress(Exception):
+                if not sys._getframe(1).f_globals["__name__"].startswith(_IMPORTERS):
+                    listed.add(os.path.abspath(os.fsdecode(args[0] or ".")))
 
     sys.addaudithook(hook)
-    return read, written
+    return read, written, listed
 
 
 def _describe(error: BaseException, source: str) -> str:

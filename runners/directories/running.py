@@ -18,8 +18,9 @@ from ...ledger.hashing import hash_file, printable
 from ...ledger.objects import ObjectStore
 from ...replay.execution import Site, read_log
 from ...replay.in_place import run_in_place
+from ...replay.interpreter import find_interpreter
 from ...replay.outcome import Outcome
-from ...replay.process import find_python, new_run_id
+from ...replay.process import new_run_id
 from ...replay.undeclared import undeclared_warning
 from ...schemas.case import Case
 from ...schemas.config import Config
@@ -51,7 +52,7 @@ def run_case(
         accepted = found.assets or {}
     if not source_root.is_dir():
         raise InputError(f"--source-root {source_root} is not a folder", hint="check the path")
-    python = find_python(options.python)
+    interpreter = find_interpreter(options.python, options.timeout, launcher=())
     if os.path.lexists(output_dir):
         raise InputError(
             f"{output_dir} exists, and a run never overwrites", hint="name a new folder"
@@ -62,7 +63,7 @@ def run_case(
     # Beside the directory, since a temporary folder elsewhere may be too small for the outputs.
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".wfledger-") as scratch:
         work, roots = Path(scratch), Config().source_roots
-        site = Site(source, roots, Path.cwd(), {}, folder, work, python, options.timeout)
+        site = Site(source, roots, Path.cwd(), {}, folder, work, interpreter)
         objects = ObjectStore(work / "objects")
         with options.progress.working(case_id or file.name):
             outcome = run_in_place(run_id, case, site, objects, accepted)
@@ -71,7 +72,7 @@ def run_case(
         kept = [output for output in outcome.outputs or () if not _is_export(output, outcome)]
         if outcome.outputs is not None:
             _write_arrays(folder / ARRAYS, kept, objects)
-        log = read_log(work)
+        log = read_log(work, interpreter)
     manifest = DirectoryManifest(
         status="failed" if outcome.failure else "passed",
         case=raw,

@@ -99,7 +99,8 @@ def test_a_refactor_verifies_and_a_changed_epsilon_does_not(program, model, tmp_
     wfledger("replay --base main --out evidence.json", code=1)
     (failed,) = (check for check in wfledger(gate, code=1)["checks"] if not check["passed"])
     assert failed["name"] == "outputs-equal"
-    assert f"{output} has different bytes" in failed["problems"][0]
+    assert "has different bytes" in failed["problems"][0]
+    assert wfledger("explain real", code=1)["outputs"][output]["status"] == "different"
 
     assert (
         wfledger("sql", "select case_id, status from runs")
@@ -140,7 +141,7 @@ def test_trace_names_the_module_and_bisect_the_commit_among_sixteen(repo):
     assert (found["first_bad_commit"], len(found["tested"])) == (commits[10], 6)
 
 
-def test_another_attention_moves_logits_but_no_token_and_is_blamed_itself(repo):
+def test_another_attention_moves_logits_but_no_token_and_no_layer_is_blamed(repo):
     source = DISTILGPT2.replace("do_sample=True, top_k=20", "do_sample=False")
     hub_case(repo, "distilbert/distilgpt2", source, trace=True)
     repo.edit("model.py", "layer_norm_epsilon=1e-5", 'attn_implementation="eager"')
@@ -149,8 +150,8 @@ def test_another_attention_moves_logits_but_no_token_and_is_blamed_itself(repo):
     status = {name: output["status"] for name, output in found["outputs"].items()}
     assert (status["result.text"], status["result.forward.logits"]) == ("equal", "different")
     assert status["result.prompt.input_ids"] == "equal"
-    # Only a digest of its inputs shows that the projection after it is not at fault.
-    assert found["first_divergent_module"] == "net.transformer.h.0.attn"
+    # It builds a mask for this attention alone. No projection further in is blamed.
+    assert found["first_divergent_module"] == "net.transformer"
 
 
 def test_the_pretrained_demo(repo, tmp_path):

@@ -2,18 +2,21 @@
 
 import json
 import os
+import posixpath
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ...ledger.git import Git
 from ...ledger.hashing import hash_file, printable
 from ...schemas.errors import HistoryError, InputError
-from ...schemas.records import now
+from ...schemas.paths import is_bytecode
+from ...schemas.records import digest, now
 from ...schemas.suite import Node, SuiteManifest
 
 _SOURCES = (".py", ".ini", ".toml", ".cfg")
@@ -44,6 +47,8 @@ def collect(selection: Sequence[str], python: str) -> SuiteManifest:
                 "-q",
                 "-p",
                 "wfledger_collection",
+                # With `--lf` in the configuration, a cache would shrink the list.
+                f"--override-ini=cache_dir={scratch}/cache",
                 *selection,
             ],
             env=environment | {"WFLEDGER_COLLECTION": str(result)},
@@ -60,7 +65,7 @@ def collect(selection: Sequence[str], python: str) -> SuiteManifest:
         found = (
             json.loads(result.read_text())
             if result.exists()
-            else {"nodes": [], "files": [], "problems": []}
+            else {"nodes": [], "files": [], "problems": [], "modules": {}, "plugins": []}
         )
     problems = found["problems"]
     if not problems and (done.returncode or not found["nodes"]):
@@ -78,6 +83,7 @@ def collect(selection: Sequence[str], python: str) -> SuiteManifest:
             for nodeid, file in zip(found["nodes"], found["files"], strict=True)
         ),
         source_sha256=sources,
+        uncommitted=tuple(map(printable, sorted(set(_uncommitted(root, found))))),
         problems=tuple(map(printable, problems)),
     )
 
@@ -106,9 +112,36 @@ def source_digests(root: Path) -> dict[str, str]:
             ]
             untracked += (os.path.relpath(Path(folder, name), root) for name in files)
     names = {*tracked, *(name for name in untracked if name.endswith(_SOURCES))}
-    return {
-        printable(name): hash_file(root / name) for name in sorted(names) if (root / name).is_file()
-    }
+    found = {name: hash_file(root / name) for name in names if (root / name).is_file()}
+    for name in (name for name in tracked if name and (root / name / ".git").exists()):
+        found[name] = digest(source_digests(root / name))  # A submodule.
+    return {printable(name): found[name] for name in sorted(found)}
+
+
+def _uncommitted(root: Path, found: dict[str, Any]) -> Iterator[str]:
+    try:
+        git = Git(root)
+        tracked, untracked = (
+            set(os.fsdecode(git.output("ls-files", "-z", *flags)).split("\0")[:-1])
+            for flags in (("--recurse-submodules",), ("--others", "--exclude-standard"))
+        )
+    except HistoryError:
+        return
+    folders = {posixpath.dirname(_from_root(file, root)) + "/" for file in found["files"]}
+    yield from (
+        path for path in untracked if path.startswith(tuple(folders)) and not is_bytecode(path)
+    )
+    for file in map(Path, found["plugins"]):
+        if file.name == "conftest.py" and os.path.relpath(file, root) not in tracked:
+            yield os.path.relpath(file, root)
+    # An installed copy of the project is as good as the commit only if it is the same.
+    for module, file in found["modules"].items():
+        stem = module.replace(".", "/") + (
+            "/__init__.py" if file.endswith("/__init__.py") else ".py"
+        )
+        own = [root / path for path in (stem, f"src/{stem}") if path in tracked]
+        if own and file.endswith(stem) and hash_file(file) not in map(hash_file, own):
+            yield file
 
 
 def _from_root(path: str, root: Path) -> str:

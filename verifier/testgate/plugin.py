@@ -2,6 +2,8 @@
 
 import json
 import os
+import sys
+from types import ModuleType
 from typing import Any
 
 _PROBLEMS: list[str] = []
@@ -28,6 +30,15 @@ def pytest_collection_finish(session: Any) -> None:
         "nodes": [item.nodeid for item in session.items],
         "files": [str(item.path) for item in session.items],
         "problems": _PROBLEMS,
+        "modules": _files(dict(sys.modules)),
+        "plugins": list(_files(dict(session.config.pluginmanager.list_name_plugin())).values()),
     }
     with open(os.environ["WFLEDGER_COLLECTION"], "w", encoding="utf-8") as file:
         json.dump(found, file)
+
+
+def _files(named: dict[str, Any]) -> dict[str, str]:
+    modules = {name: item for name, item in named.items() if issubclass(type(item), ModuleType)}
+    # Not getattr, which would wake lazy modules.
+    files = {n: object.__getattribute__(m, "__dict__").get("__file__") for n, m in modules.items()}
+    return {name: os.path.realpath(file) for name, file in files.items() if isinstance(file, str)}

@@ -1,0 +1,56 @@
+"""Runs the worker on the far side of a launcher prefix, where the launcher cannot signal it.
+
+The request is the first line of standard input. When that input closes, the run is over.
+"""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+
+from .strays import RUN_MARKER, stop_marked
+
+
+def main(preloaded: set[str]) -> None:
+    request = json.loads(sys.stdin.buffer.readline())
+    request["launcher"] = os.getpid()
+    request["isolated"] = bool(request["key_file"]) and not _can_read(request["key_file"])
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(json.dumps(request).encode())
+        stdin.seek(0)
+        worker = subprocess.Popen(
+            [sys.executable, *request["arguments"]],
+            cwd=request["cwd"],
+            env={**os.environ, **request["variables"]},
+            stdin=stdin,
+            start_new_session=True,
+        )
+    while worker.poll() is None and not select.select([sys.stdin], [], [], 0.01)[0]:
+        pass
+    with suppress(OSError):
+        os.killpg(worker.pid, signal.SIGKILL)
+    status = worker.wait()
+    stop_marked(RUN_MARKER, request["variables"][RUN_MARKER])
+    _open_up(request["work"])
+    sys.exit(128 - status if status < 0 else status)
+
+
+def _can_read(path: str) -> bool:
+    try:
+        open(path, "rb").close()
+    except OSError:
+        return False
+    return True
+
+
+def _open_up(top: str) -> None:
+    """So that the launcher can read and remove what another user wrote."""
+    for folder, folders, files in os.walk(top):
+        for name in (*folders, *files):
+            with suppress(OSError):
+                if not os.path.islink(path := os.path.join(folder, name)):
+                    os.chmod(path, 0o777 if name in folders else 0o644)

@@ -1,0 +1,1 @@
+"""The GitHub gate: its workflows, and the calls that they make."""

@@ -1,0 +1,42 @@
+# The gate. It stops nothing until branch protection requires the check `inference-replay`.
+name: wfledger
+
+on:
+  pull_request:
+  merge_group:
+  push:
+    branches: @BRANCHES@
+
+permissions: {}
+
+jobs:
+  inference-replay:
+    name: inference-replay
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    permissions:
+      contents: read
+      actions: read # To fetch the receipt.
+    env:
+      INFERENCE_EVIDENCE_CONTROL_REF: ${{ vars.INFERENCE_EVIDENCE_CONTROL_REF }}
+      INFERENCE_EVIDENCE_WORKFLOW_PATH: ${{ vars.INFERENCE_EVIDENCE_WORKFLOW_PATH }}
+      INFERENCE_REFERENCE_INDEX_SHA256: ${{ vars.INFERENCE_REFERENCE_INDEX_SHA256 }}
+    steps:
+@INSTALL@
+      - uses: actions/checkout@11bd71901bbe5b1630ceea73d27597364c9af683 # v4.2.2
+        with:
+          ref: ${{ github.event.pull_request.head.sha || github.sha }}
+          fetch-depth: 0
+          persist-credentials: false
+      - name: Demand a receipt for every affected case
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: >-
+          "$RUNNER_TEMP/wfledger/bin/wfledger" github gate
+          --plan "$RUNNER_TEMP/plan.json" --receipt "$RUNNER_TEMP/receipt.json"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        with:
+          name: inference-plan
+          path: ${{ runner.temp }}/plan.json
+          overwrite: true

@@ -1,0 +1,110 @@
+"""What the gate and the control workflow do. Each reads its event, so no input meets a shell."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Any, Literal
+
+from ...ledger.files import prepare_output, write_atomically
+from ...ledger.git import Git
+from ...schemas.decoding import parse_json, read_file
+from ...schemas.errors import InputError, WfledgerError
+from ...schemas.records import Result, pretty
+from ...verifier import Verdict, plan, verify
+from ..progress import Progress
+from .fetching import Fetched, fetch
+from .runs import CONTROL_REF, base_on_github, control_settings
+
+
+class GateOutcome(Result, kw_only=True, frozen=True):
+    """`verdict` is that of no evidence. If it is a rejection, `fetched` decides."""
+
+    status: Literal["verified", "no_inference_changes", "rejected", "uncovered"]
+    verdict: Verdict
+    fetched: Fetched | None
+
+
+def gate(plan_file: Path, receipt: Path, *, wait: float, progress: Progress) -> GateOutcome:
+    """`plan_file` is written whatever happens."""
+    prepare_output(plan_file)
+    try:
+        base, head = _revisions(Git())
+        write_atomically(plan_file, pretty(plan(base, head, cache=False)))
+    except WfledgerError as error:
+        write_atomically(plan_file, pretty({"status": "error", "error": ascii(str(error))[1:-1]}))
+        raise
+    control = control_settings()
+    verdict = verify(base, head, reference_index=control.reference_index)
+    if verdict.passed or "plan-covered" in verdict.failed:
+        status = verdict.status if verdict.passed else "uncovered"
+        return GateOutcome(status=status, verdict=verdict, fetched=None)
+    found = fetch(receipt, base=base, head=head, repository=None, wait=wait, progress=progress)
+    passed = found.receipt.status if found.receipt else "rejected"
+    return GateOutcome(status=passed, verdict=verdict, fetched=found)
+
+
+def control(receipt: Path, *, key: str | None, sigstore: bool) -> Verdict:
+    settings, inputs = control_settings(), _field(_event(), "inputs")
+    if (ref := os.environ.get("GITHUB_REF")) != f"refs/heads/{settings.branch}":
+        raise InputError(f"this ran on {ref}", hint=f"dispatch it on the branch in {CONTROL_REF}")
+    base, head = (_commit(inputs, name) for name in ("base_revision", "source_revision"))
+    text = str(inputs.get("evidence_json") or "").strip()
+    # One file as it was written, or several compact ones, each on its own line.
+    files = (
+        [text] if text.startswith("{\n") else [line for line in text.split("\n") if line.strip()]
+    )
+    with tempfile.TemporaryDirectory(prefix="wfledger-") as scratch:
+        paths = [Path(scratch, f"evidence-{number}.json") for number in range(1, len(files) + 1)]
+        for path, content in zip(paths, files, strict=True):
+            path.write_bytes(content.encode() + b"\n")
+        return verify(
+            base,
+            head,
+            evidence=paths,
+            receipt=receipt,
+            reference_index=settings.reference_index,
+            key=key,
+            sigstore=sigstore,
+        )
+
+
+def _revisions(git: Git) -> tuple[str, str]:
+    name, event = os.environ.get("GITHUB_EVENT_NAME"), _event()
+    if name == "pull_request":
+        # The event's own base is as old as the last push. The branch's tip is what head will join.
+        branch = _field(event, "pull_request", "base", "ref")
+        base = git.commit(f"refs/remotes/origin/{branch}", "base").id
+        return base, _commit(event, "pull_request", "head", "sha")
+    if name == "merge_group":
+        return _commit(event, name, "base_sha"), _commit(event, name, "head_sha")
+    if name == "push":
+        before = _commit(event, "before")
+        return before if before.strip("0") else base_on_github(git, None).id, _commit(
+            event, "after"
+        )
+    raise InputError(
+        f"the gate cannot judge the event {name!r}",
+        hint="run it on pull_request, merge_group or push",
+    )
+
+
+def _event() -> Any:
+    if not (path := os.environ.get("GITHUB_EVENT_PATH")):
+        raise InputError("this command is for a workflow", hint="elsewhere, use `wfledger verify`")
+    return parse_json(read_file(Path(path)), "the event")
+
+
+def _field(event: Any, *path: str) -> Any:
+    for name in path:
+        if not isinstance(event, dict) or event.get(name) is None:
+            raise InputError(f"the event has no `{'.'.join(path)}`", hint="check the trigger")
+        event = event[name]
+    return event
+
+
+def _commit(event: Any, *path: str) -> str:
+    value = str(_field(event, *path))
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", value):
+        raise InputError(f"`{path[-1]}` is {value[:80]!r}", hint="give the commit's whole id")
+    return value

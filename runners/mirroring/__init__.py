@@ -1,0 +1,1 @@
+"""`push`, `pull` and `gc`: many hosts' ledgers in one."""

@@ -1,0 +1,130 @@
+"""`wfledger gc`: remove old objects. Entries are never removed, and neither is a reference's."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from ...attest.keys import any_key
+from ...attest.notes import sign_checkpoint
+from ...ledger.git import Commit, Git
+from ...ledger.store import Ledger
+from ...ledger.uses import Listed, objects_of
+from ...schemas import entries as kinds
+from ...schemas.config import CONFIG_FILE, LOCK_FILE, Policy
+from ...schemas.decoding import read_file
+from ...schemas.errors import HistoryError, InputError
+from ...schemas.lock import Entries, parse_lock
+from ...schemas.records import Result, now
+from ...schemas.statements import Acceptance
+from ...verifier.hindsight import predicate_of
+from ...verifier.references import open_lock
+
+_BATCH = 10_000
+
+
+class Pruning(Result, kw_only=True, frozen=True):
+    pruned: int
+    bytes: int
+    kept: int
+    dry_run: bool
+    warnings: list[str]
+
+
+def prune(
+    *,
+    keep_days: float,
+    locks: Sequence[Path] = (),
+    dry_run: bool = False,
+    key: str | Path | None = None,
+    ledger: str | Path | None = None,
+) -> Pruning:
+    store = Ledger.locate(ledger)
+    store.require()
+    if not keep_days >= 0:
+        raise InputError(f"--keep-days is {keep_days}", hint="give 0 or more")
+    known = [parse_lock(read_file(path), str(path)) for path in locks] + _repository_locks(locks)
+    store.prepare()
+    with store.objects.in_use(alone=True):
+        logs, sizes = store.logs(), store.objects.sizes()
+        heads = {origin: log.head().size for origin, log in logs.items()}
+        entries = [[entry for _, entry in log.entries()] for log in logs.values()]
+        kept = set(_kept(entries, known, time.time() - keep_days * 86400))
+        doomed = sorted(sizes.keys() - kept)
+        if doomed and not dry_run:
+            batches = (tuple(doomed[at : at + _BATCH]) for at in range(0, len(doomed), _BATCH))
+            said = [
+                kinds.Pruned(version=1, pruned_at=now(), sizes=heads, objects=b) for b in batches
+            ]
+            # Logged first, so that no crash can make a pruned object look lost.
+            store.append(said, partial(sign_checkpoint, key=any_key(key, store)))
+            for digest in doomed:
+                store.objects.path(digest).unlink()
+    return Pruning(
+        pruned=len(doomed),
+        bytes=sum(sizes[digest] for digest in doomed),
+        kept=len(sizes) - len(doomed),
+        dry_run=dry_run,
+        warnings=list(filter(None, [store.catch_up()])),
+    )
+
+
+def _repository_locks(given: Sequence[Path]) -> list[Entries]:
+    """An approver may have accepted this ledger's runs elsewhere, and on any branch."""
+    found: list[bytes | None] = []
+    with suppress(HistoryError):
+        git = Git()
+        tips = git.output("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes")
+        found = [Commit(git, oid).read(LOCK_FILE) for oid in set(tips.decode().split())]
+        found += [read_file(git.root / LOCK_FILE)] if (git.root / LOCK_FILE).is_file() else []
+        given = given or [path for path in [git.root / CONFIG_FILE] if path.exists()]
+    if not given and not any(found):
+        raise InputError(
+            "nothing here says which outputs are references",
+            hint=f"run this in the repository, or pass --lock {LOCK_FILE}",
+        )
+    return [parse_lock(data, f"a branch's {LOCK_FILE}") for data in set(found) if data]
+
+
+def _kept(logs: list[list[kinds.Entry]], locks: list[Entries], since: float) -> Iterator[str]:
+    everything = [entry for log in logs for entry in log]
+    lists: Listed = {
+        (type(e), e.root): e.value
+        for e in everything
+        if isinstance(e, kinds.FilesPart | kinds.OutputsPart)
+    }
+    links = [link for lock in locks for link in open_lock(lock, Policy(), base={}).values()]
+    logged = (e for e in everything if isinstance(e, kinds.AcceptanceEntry))
+    accepted = [
+        *(link.acceptance for link in links),
+        *(predicate_of(e, Acceptance) for e in logged),
+    ]
+    for roots in (acceptance.roots for acceptance in accepted if acceptance and acceptance.roots):
+        yield from (item.sha256 for item in lists.get((kinds.OutputsPart, roots.outputs), ()))
+        yield from (item.sha256 for item in lists.get((kinds.FilesPart, roots.sources), ()))
+    for manifest in (link.manifest for link in links if link.manifest):
+        yield from (output.sha256 for output in manifest.outputs)
+    witnesses = {run for acceptance in accepted if acceptance for run in acceptance.runs}
+    tolerant = {
+        e.root
+        for e in everything
+        if isinstance(e, kinds.RecipePart) and "tolerances" in json.loads(e.value)
+    }
+    for log in logs:
+        runs = [entry for entry in log if isinstance(entry, kinds.Run)]
+        latest = {run.case_id: run for run in runs}
+        for run in runs:
+            last = latest[run.case_id]
+            # Under a tolerance, `verify` re-reads every attempt at the same computation.
+            measured = run.recipe in tolerant and run.fingerprint == last.fingerprint
+            if run is last or measured or run.run_id in witnesses or _is_after(run, since):
+                yield from (digest for digest, _, _ in objects_of(run, lists))
+
+
+def _is_after(run: kinds.Run, moment: float) -> bool:
+    with suppress(ValueError):
+        return datetime.fromisoformat(run.started_at).astimezone(UTC).timestamp() >= moment
+    return True
