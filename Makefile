@@ -1,10 +1,11 @@
 # Every target sets up what it needs. It takes Python 3.11 or later, git and make;
-# test-integration also takes Chromium, and micromamba or conda unless cosign is on PATH.
+# test-integration also takes Chromium, micromamba or conda, and root or sudo.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 TOOLS := $(CURDIR)/.tools
 CONDA_EXE ?= $(firstword $(foreach name,micromamba mamba conda,$(shell sh -c "command -v $(name)")))
+CREATE = $(CONDA_EXE) create --yes --quiet --override-channels --channel conda-forge --prefix
 
 .PHONY: demo test test-cuda test-integration test-vectors lint schemas clean chromium
 
@@ -15,10 +16,9 @@ demo: $(VENV)/.core
 test: $(VENV)/.test $(VENV)/tests.pem
 	$(BIN)/wfledger tests run --key $(VENV)/tests.pem --ledger $(VENV)/ledger -- -n auto
 
-test-integration: $(VENV)/.test $(VENV)/.integration
-	@command -v cosign >/dev/null || $(MAKE) $(TOOLS)/bin/cosign
+test-integration: $(VENV)/.test $(VENV)/.integration $(TOOLS)/.done
 	@command -v chromium >/dev/null || command -v google-chrome >/dev/null || $(MAKE) chromium
-	PATH="$$PATH:$(TOOLS)/bin" $(BIN)/pytest -n 2 tests/integration $(ARGS)
+	$(BIN)/pytest -n 2 tests/integration $(ARGS)
 
 # Fails where there is no GPU, so that a skipped suite never looks like a passed one.
 test-cuda: $(VENV)/.test $(VENV)/.integration
@@ -58,6 +58,11 @@ chromium:
 $(VENV)/tests.pem: | $(VENV)/.core
 	$(BIN)/wfledger key new $@
 
-$(TOOLS)/bin/cosign:
-	@test -n "$(CONDA_EXE)" || { echo "Install cosign, or micromamba to fetch it." >&2; exit 1; }
-	$(CONDA_EXE) create --yes --quiet --prefix $(TOOLS) --override-channels --channel conda-forge cosign
+$(TOOLS)/.done:
+	@test -n "$(CONDA_EXE)" || { echo "Install micromamba, to fetch the outside programs." >&2; exit 1; }
+	$(CREATE) $(TOOLS)/programs actionlint cosign go-nocgo seaweedfs shellcheck zizmor
+	for version in 3.10 3.12; do \
+	  $(CREATE) $(TOOLS)/python$$version python=$$version pip && \
+	  $(TOOLS)/python$$version/bin/python -m pip install --quiet numpy || exit 1; \
+	done
+	touch $@

@@ -40,7 +40,7 @@ class Site:
     interpreter: Interpreter
 
     def expand(self, value: Any, where: str) -> Any:
-        return expand(value, self.names, self.interpreter.environ, where)
+        return expand(value, self.names, self.interpreter.expandable, where)
 
     @property
     def names(self) -> dict[str, str]:

@@ -28,7 +28,7 @@ def run_in_place(
     """Fills in `site.assets`."""
     outcome, hasher = Outcome(), Hasher(cache=False)
     with outcome.catching(site.source, site.interpreter.environ):
-        site.assets.update(locate_assets(case.assets, None, site.work, site.interpreter.environ))
+        site.assets.update(locate_assets(case.assets, None, site.work, site.interpreter.expandable))
         outcome.assets = hash_assets(site.assets, hasher, site.work)
         check_pins(case.asset_sha256, outcome.assets)
         if accepted_assets is not None:

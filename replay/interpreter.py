@@ -44,6 +44,11 @@ class Interpreter:
         return {**os.environ, **self.variables}
 
     @property
+    def expandable(self) -> dict[str, str]:
+        """The variables that a recipe may name. It is the commit's, so it gets no credentials."""
+        return {k: v for k, v in self.environ.items() if not k.startswith(_SIGNING)}
+
+    @property
     def inherited(self) -> dict[str, str]:
         return {
             name: value

@@ -72,7 +72,9 @@ class Launcher:
                         f"this clone lacks the pinned commit of the submodule {some(absent)}",
                         hint="run `git submodule update --init --recursive` at that commit",
                     )
-                assets = locate_assets(case.assets, self.snapshot, Path(beside), environ)
+                assets = locate_assets(
+                    case.assets, self.snapshot, Path(beside), interpreter.expandable
+                )
                 site = Site(
                     source, self.source_roots, source, assets, work / "out", work, interpreter
                 )
@@ -86,7 +88,7 @@ class Launcher:
         """Those that a run would find now. Raises InputError."""
         private = self.snapshot.root.parent
         with tempfile.TemporaryDirectory(dir=private) as views:
-            paths = locate_assets(case.assets, self.snapshot, Path(views), interpreter.environ)
+            paths = locate_assets(case.assets, self.snapshot, Path(views), interpreter.expandable)
             files = hash_assets(paths, self.hasher, private)
         check_pins(case.asset_sha256, files)
         return files

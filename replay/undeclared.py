@@ -24,6 +24,8 @@ def undeclared_reads(execution: Execution, site: Site, hasher: Hasher) -> tuple[
     workers = (Path(__file__).parent, site.work.with_name("worker"))
     own = (site.source, site.output_dir, site.work, *workers, *site.assets.values())
     known = [*_SYSTEM, *report.prefixes, *report.sites, *map(str, own)]
+    if report.isolated:  # It may have tried, but it did not read this.
+        known += filter(None, [site.interpreter.key_file])
     known += [os.path.realpath(folder) for folder in known]
     named = (os.path.join(site.cwd, text) for text in execution.named)
     outside = [

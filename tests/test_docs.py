@@ -73,7 +73,33 @@ def test_the_auditors_queries_and_columns(project, monkeypatch, tmp_path):
     for fault in ("drift", "raise"):
         monkeypatch.setenv("FAULT", fault)
         project.replay()
-    assert [len(project.sql(text)) for text in blocks("docs/sql.md", "sql")] == [2, 1, 4, 1, 1, 1]
+    monkeypatch.delenv("FAULT")
+    monkeypatch.setenv("PYTHONHASHSEED", "7")
+    project.replay("net")
+    (first,), (second,) = project.sql(
+        "select environment_id from environments order by length(facts)"
+    )
+    values = {
+        "DIGEST": project.json("hash", "weights/w.npy")["files"]["weights/w.npy"],
+        "KEY": project.json("trust", "list")["keys"][0]["public_key"],
+        "CASE": "net",
+        "FIRST": first,
+        "SECOND": second,
+    }
+    texts = [
+        re.sub(r"(?<=')[A-Z]+(?=')", lambda word: values[word[0]], text)
+        for text in blocks("docs/auditing.md", "sql") + blocks("docs/sql.md", "sql")
+    ]
+    monkeypatch.chdir(project.root)
+    weights, key, approved, flaky, changed, unverified, outputs = (
+        query(text, ledger=project.ledger, commits="change").rows for text in texts
+    )
+    assert [row[1:] for row in weights] == [(project.git("rev-parse", "HEAD~"), "weights")]
+    assert sorted(row[2] for row in key) == ["approver", "producer", "verifier"]
+    assert [row[1:4] for row in approved] == [("accepted", values["KEY"], "intended")]
+    assert ([row[0] for row in flaky], changed) == (["net"], [("PYTHONHASHSEED", None, "7")])
+    assert {row[0] for row in unverified} == set(project.git("rev-list", "main").split())
+    assert len(outputs) == 4
     documented = dict(re.findall(r"^\| `(\w+)` \| [^|]+ \| (`.*`) \|$", page("docs/sql.md"), re.M))
     for (view,) in project.sql("show tables"):
         columns = query(f"from {view}", ledger=project.ledger).columns

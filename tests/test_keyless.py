@@ -126,6 +126,9 @@ def test_the_worker_gets_no_signing_credentials(repo, monkeypatch):
         monkeypatch.setenv(name, "secret")
     source = f"import os\ndef run():\n    return str([n for n in {names} if n in os.environ])"
     assert repo.run(source).text() == "[]"
+    assert (
+        "is not set" in repo.run("def run(a): return a", call={"a": "${SIGSTORE_ID_TOKEN}"}).error
+    )
 
 
 @pytest.mark.parametrize(

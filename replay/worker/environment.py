@@ -4,16 +4,17 @@ A fact at its usual value is left out. So a refactor that starts to import torch
 environment, and a later release can record more without voiding references.
 """
 
+import glob
 import os
 import platform
 import re
 import resource
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from .distributions import distributions
 
 _VARIABLES = (
     *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"),
@@ -66,7 +67,8 @@ def describe(
     installed: dict[str, str] = {}
     packages: dict[str, str] = {}
     local_builds: dict[str, str] = {}
-    for name, version, loaded, origin in _distributions([*dict.fromkeys(path + added)], outside):
+    files = {*outside.values(), *mapped_files()}  # CUDA's wheels hold only shared libraries.
+    for name, version, loaded, origin in distributions(dict.fromkeys(path + added), outside, files):
         if name not in installed:
             installed[name] = version
             if loaded:
@@ -78,7 +80,7 @@ def describe(
         "installed": installed,
         "origins": local_builds,
         "prefixes": [sys.prefix, sys.base_prefix],
-        "sites": [folder for folder in path if any(Path(folder).glob("*.dist-info"))],
+        "sites": [folder for folder in path if glob.glob(glob.escape(folder) + "/*.dist-info")],
         "peak_memory": _peak_memory(),
         "runtime": _runtime(torch if torch_loaded else None, facts) | {"packages": installed},
     }
@@ -204,31 +206,3 @@ def _libc() -> str:
     with suppress(OSError, ValueError):
         return os.confstr("CS_GNU_LIBC_VERSION") or ""
     return ""
-
-
-def _distributions(
-    path: list[str], modules: dict[str, str]
-) -> Iterator[tuple[str, str, bool, str | None]]:
-    """Each one's name and version, whether it was loaded, and its direct_url.json."""
-    files = {*modules.values(), *mapped_files()}  # CUDA's wheels hold only shared libraries.
-    tops = {name.partition(".")[0].lower() for name in modules}
-    for folder in path:
-        prefixes = {os.path.abspath(folder) + "/", os.path.realpath(folder) + "/"}
-        here = {file[len(p) :] for p in prefixes for file in files if file.startswith(p)}
-        for found in metadata.distributions(path=[folder]):
-            with suppress(OSError, ValueError):
-                # Parsing all of METADATA, which holds a README, would take most of the time.
-                text = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""
-                header = dict(re.findall(r"^(Name|Version): *(\S+)", text[:4096], re.M)[::-1])
-                if len(header) == 2:
-                    name = re.sub(r"[-_.]+", "-", header["Name"]).lower()
-                    loaded = _is_loaded(found, name, here, tops)
-                    yield name, header["Version"], loaded, found.read_text("direct_url.json")
-
-
-def _is_loaded(found: metadata.Distribution, name: str, files: set[str], tops: set[str]) -> bool:
-    recorded = {line.partition(",")[0] for line in (found.read_text("RECORD") or "").splitlines()}
-    if any(file.endswith((".py", ".so")) and "__editable__" not in file for file in recorded):
-        return not recorded.isdisjoint(files)
-    provided = (found.read_text("top_level.txt") or "").lower().split()
-    return not tops.isdisjoint(provided or [name.replace("-", "_")])

@@ -1,5 +1,6 @@
 """Tests with pretrained models and outside programs: `make test-integration`."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,24 @@ import sys
 import pytest
 
 from support import CHECKOUT
+
+TOOLS = CHECKOUT / ".tools"
+
+
+@pytest.fixture(autouse=True)
+def programs(monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{TOOLS / 'programs/bin'}")
+
+
+@pytest.fixture(scope="session")
+def pythons():
+    """Interpreters that have NumPy, and no wfledger."""
+    return {version: TOOLS / f"python{version}/bin/python" for version in ("3.10", "3.12")}
+
+
+@pytest.fixture(scope="session")
+def as_root():
+    return [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
 
 
 def run(*command, **options):

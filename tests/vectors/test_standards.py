@@ -1,6 +1,7 @@
 import base64
 import json
 
+from support import Repo
 from wfledger.attest.dsse import pae, payload_of
 from wfledger.attest.keys import PublicKey
 from wfledger.attest.notes import open_checkpoint, open_note
@@ -81,3 +82,18 @@ def test_the_dsse_encoding(data):
     case = json.loads((data / "vectors/dsse/hello-world.json").read_text())
     envelope = convert(case["envelope"], Envelope, "")
     assert pae(envelope.payload_type, payload_of(envelope)) == case["pae"].encode()
+
+
+def test_sigstores_conformance_bundles(data):
+    folder = data / "vectors/sigstore"
+    cases = json.loads((folder / "cases.json").read_text())
+    verdicts = {}
+    for case in cases:
+        flags = ("--artifact", case["artifact"], "--trusted-root", case["trusted_root"])
+        flags += ("--identity", case["identity"], "--issuer", case["issuer"])
+        found = Repo(folder).json(
+            "attest", "verify", case["bundle"], *flags, code=1 - case["valid"]
+        )
+        verdicts[case["name"]] = found["status"] == "valid"
+    assert verdicts == {case["name"]: case["valid"] for case in cases}
+    assert set(verdicts.values()) == {True, False}

@@ -1,0 +1,55 @@
+"""The installed distributions, and which of them a run loaded.
+
+`importlib.metadata` would answer too, but it takes longer than a small case does.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+
+def distributions(
+    path: Iterable[str], modules: Iterable[str], files: set[str]
+) -> Iterator[tuple[str, str, bool, str]]:
+    """Each one's name and version, whether it was loaded, and its direct_url.json."""
+    tops = {name.partition(".")[0].lower() for name in modules}
+    for folder in path:
+        prefixes = {os.path.abspath(folder) + "/", os.path.realpath(folder) + "/"}
+        here = {file[len(p) :] for p in prefixes for file in files if file.startswith(p)}
+        for info in _metadata_folders(folder):
+            # An egg-info may be a file, which is then the PKG-INFO itself.
+            text = _read(f"{info}/METADATA", 4096) or _read(f"{info}/PKG-INFO") or _read(info)
+            header = dict(re.findall(r"^(Name|Version): *(\S+)", text, re.M)[::-1])
+            if len(header) == 2:
+                name = re.sub(r"[-_.]+", "-", header["Name"]).lower()
+                loaded = _is_loaded(info, name, here, tops)
+                yield (
+                    name,
+                    header["Version"],
+                    loaded,
+                    _read(f"{info}/direct_url.json") if loaded else "",
+                )
+
+
+def _metadata_folders(folder: str) -> list[str]:
+    with suppress(OSError, TypeError, ValueError):
+        names = sorted(os.listdir(folder))
+        return [f"{folder}/{n}" for n in names if n.lower().endswith((".dist-info", "egg-info"))]
+    return []
+
+
+def _is_loaded(info: str, name: str, files: set[str], tops: set[str]) -> bool:
+    record = _read(f"{info}/RECORD")
+    if re.search(r"^(?!.*__editable__)[^,\n]*\.(py|so),", record, re.M):
+        return any(line.partition(",")[0] in files for line in record.split("\n"))
+    provided = _read(f"{info}/top_level.txt").lower().split()
+    return not tops.isdisjoint(provided or [name.replace("-", "_")])
+
+
+def _read(path: str, limit: int = -1) -> str:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(limit).decode(errors="replace")
+    except OSError:
+        return ""
