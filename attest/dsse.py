@@ -13,9 +13,11 @@ from ..schemas.statements import (
     Envelope,
     P,
     Predicate,
+    Replay,
     Signature,
     Statement,
     Subject,
+    TestRun,
 )
 from .keys import PublicKey, SigningKey, verifies_under
 
@@ -79,6 +81,13 @@ def read_statement(envelope: Envelope, kind: type[P]) -> Statement[P]:
         return convert(value, Statement[kind], "its statement")  # type: ignore[valid-type]
     except InputError as error:
         raise UntrustedError(error.message) from None
+
+
+def read_produced(envelope: Envelope) -> Replay | TestRun:
+    """What evidence says. This checks no signature either."""
+    if claimed_type(envelope) == TestRun.TYPE:
+        return read_statement(envelope, TestRun).predicate
+    return read_statement(envelope, Replay).predicate
 
 
 def claimed_type(envelope: Envelope) -> str:

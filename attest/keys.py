@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..schemas.decoding import decode_text, read_file
 from ..schemas.errors import InputError
 
 PASSPHRASE = "WFLEDGER_KEY_PASSPHRASE"
+_LOG_KEY = "log-key.pem"
 
 # RFC 8410: an Ed25519 SubjectPublicKeyInfo is this header and the 32 bytes of the key.
 _SPKI = bytes.fromhex("302a300506032b6570032100")
@@ -75,7 +77,7 @@ def verifies_under(text: str, signature: bytes, data: bytes) -> bool:
 class SigningKey:
     def __init__(self, private: Ed25519PrivateKey, path: Path) -> None:
         self._private = private
-        self.path = path.absolute()
+        self.path = path.resolve()
         self.public = PublicKey(private.public_key().public_bytes_raw())
 
     def sign(self, data: bytes) -> bytes:
@@ -92,6 +94,12 @@ def key_path(given: str | Path | None) -> Path:
         return Path(chosen).expanduser()
     home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return Path(home, "wfledger", "key.pem")
+
+
+def without_credentials(environ: Mapping[str, str]) -> dict[str, str]:
+    """What the code under test may see."""
+    signing = ("WFLEDGER_KEY", "SIGSTORE_ID_TOKEN", "ACTIONS_ID_TOKEN_")
+    return {name: value for name, value in environ.items() if not name.startswith(signing)}
 
 
 def public_path(path: Path) -> Path:
@@ -144,7 +152,7 @@ def log_key(ledger: Ledger) -> SigningKey:
     """The ledger's own key. It signs the log for those who have no other, and nobody trusts it."""
     ledger.prepare()
     with ledger.journal.locked():
-        path = ledger.folder / "log-key.pem"
+        path = ledger.folder / _LOG_KEY
         if not path.exists():
             public_path(path).unlink(missing_ok=True)
             return create_key(path)
@@ -154,7 +162,25 @@ def log_key(ledger: Ledger) -> SigningKey:
 def any_key(given: str | Path | None, ledger: Ledger) -> SigningKey:
     """The user's key if there is one, and otherwise the ledger's."""
     named = given or os.environ.get("WFLEDGER_KEY") or key_path(None).exists()
-    return load_key(given) if named else log_key(ledger)
+    if named:
+        return load_key(given)
+    head = ledger.journal.signed_head() if ledger.journal.exists() else None
+    own = ledger.folder / _LOG_KEY
+    # A new signer would look to an auditor like a stranger.
+    if head and not (own.exists() and load_key(own).public.text == head.public_key):
+        raise InputError(
+            f"this log is signed by {head.public_key}", hint="name that key with --key"
+        )
+    return log_key(ledger)
+
+
+def keys_at_hand() -> tuple[str, ...]:
+    """The user's own key, if this process could sign with it unasked."""
+    with suppress(InputError):
+        locked = b"ENCRYPTED" in read_file(path := key_path(None))
+        if not locked or any(name.startswith(PASSPHRASE) for name in os.environ):
+            return (load_key(path).public.text,)
+    return ()
 
 
 def load_public_key(path: Path) -> PublicKey:

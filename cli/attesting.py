@@ -31,7 +31,7 @@ def attest_sign(path: Path, sigstore: bool, key: str | None, as_json: bool) -> N
     if as_json:
         emit(done)
     else:
-        cases = some(done.cases) or "no case"
+        cases = some(done.cases) or "a statement"
         say(f"signed {path}: {cases} at {done.commit[:12]}, from {done.origin}")
 
 

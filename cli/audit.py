@@ -1,5 +1,6 @@
 """sql, fsck and hash."""
 
+import re
 from pathlib import Path
 
 import click
@@ -84,7 +85,7 @@ def fsck_command(
         if report.pruned:
             say(f"pruned by gc: {plural(report.pruned, 'object')}")
         say(f"{report.status}: {report.entries} entries in {report.origin}, root {report.root}")
-        if report.problems and not repair:
+        if not repair and any(re.search("journal/|duckdb|sqlite", p) for p in report.problems):
             tell(
                 "`wfledger fsck --repair` restores whatever the journal or the database still has."
             )

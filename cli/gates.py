@@ -103,6 +103,7 @@ def tests_command() -> None:
 @_select
 @click.option("--report", type=options.PATH, metavar="FILE", help="Keep the JUnit report here.")
 @_out
+@options.sign_later
 @_python
 @options.key
 @options.ledger
@@ -152,6 +153,7 @@ def tests_collect(
     "--report", type=options.PATH, required=True, metavar="FILE", help="From `pytest --junitxml`."
 )
 @_out
+@options.sign_later
 @options.key
 @options.ledger
 @options.as_json

@@ -113,22 +113,30 @@ def github_fetch(as_json: bool, **arguments: Any) -> int:
     metavar="SECONDS",
     help="For a run that is going. [default: 300]",
 )
+@click.option(
+    "--queue-wait",
+    type=click.FloatRange(0),
+    default=3000,
+    metavar="SECONDS",
+    help="In a merge queue, for the host too. [default: 3000]",
+)
 @options.as_json
-def github_gate(plan: Path, receipt: Path, wait: float, as_json: bool) -> int:
+def github_gate(plan: Path, receipt: Path, wait: float, queue_wait: float, as_json: bool) -> int:
     """In a workflow: pass if no evidence is needed, or a receipt is there."""
     from ..runners.github.jobs import gate
     from .progress import ConsoleProgress
     from .reports import summarise
 
     with _errors_summarised():
-        found = gate(plan, receipt, wait=wait, progress=ConsoleProgress())
-    verdict, signed = found.verdict, found.fetched.receipt if found.fetched else None
-    problems = (
-        [] if signed else [*verdict.problems, *(found.fetched.problems if found.fetched else ())]
-    )
-    summarise(
-        found.status, signed.cases if signed else verdict.cases, problems, verdict.policy_changes
-    )
+        found = gate(plan, receipt, wait=wait, queue_wait=queue_wait, progress=ConsoleProgress())
+    verdict, fetched, problems = found.verdict, found.fetched, list[str]()
+    if verdict is None:
+        summarise(found.status)
+    elif fetched and fetched.receipt:
+        summarise(found.status, fetched.receipt.cases, (), verdict.policy_changes)
+    else:
+        problems = verdict.problems + (fetched.problems if fetched else [])
+        summarise(found.status, verdict.cases, problems, verdict.policy_changes)
     code = show_check(found, problems, found.status, as_json)
     return 2 if found.status == "uncovered" else code
 

@@ -29,6 +29,7 @@ _SECTIONS = {
         "reproduce": "claims",
         "sweep": "claims",
     },
+    "A GPU host": {"host": "host"},
     "Other gates": dict.fromkeys(("coverage", "tests"), "gates"),
     "Plain run directories": dict.fromkeys(("run", "compare", "audit"), "directories"),
     "Keys and CI": {"key": "trust", "trust": "trust", "attest": "attesting", "github": "github"},

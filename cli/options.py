@@ -30,6 +30,9 @@ launcher = click.option(
 sigstore = click.option(
     "--sigstore", is_flag=True, help="Sign with no key. A public log will show your identity."
 )
+sign_later = click.option(
+    "--sign-later", is_flag=True, help="Use no trusted key; `attest sign` comes after."
+)
 timeout = click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),

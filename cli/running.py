@@ -24,6 +24,7 @@ from .progress import ConsoleProgress
 @options.python
 @options.launcher
 @options.timeout
+@click.option("--profile", metavar="FILE", help="Run with a host's interpreters and variables.")
 @options.key
 @options.ledger
 @options.as_json
@@ -64,6 +65,8 @@ def _show_decision(decision: Decision) -> None:
         )
     if decision.changes:
         say(f"  {some(decision.changes)}")
+    if (parity := decision.parity) and parity.equal:
+        say(f"  equal to the imported reference in all {parity.compared} outputs that it has")
     if decision.voided:
         say(f"  now void until accepted there again: {some(decision.voided)}")
     if decision.log and os.path.getsize(decision.log):
@@ -81,8 +84,9 @@ def _show_decision(decision: Decision) -> None:
 @click.option("--out", metavar="FILE", help="Write the evidence here.")
 @click.option("--compact", is_flag=True, help="Leave out what the commit can give back.")
 @options.sigstore
-@click.option("--sign-later", is_flag=True, help="Use no trusted key; `attest sign` comes after.")
+@options.sign_later
 @click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Runs of each case.")
+@click.option("--ray", metavar="ADDRESS", help="Run the cases on this Ray cluster.")
 @options.python
 @options.launcher
 @options.timeout

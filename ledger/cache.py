@@ -28,6 +28,10 @@ def save_cached(name: str, key: str | Path, value: object) -> None:
         write_atomically(path, sha256(data).encode() + data)
 
 
-def _path(name: str, key: str | Path) -> Path:
+def cache_folder(name: str) -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(home, "wfledger", name, sha256(os.fsencode(key)))
+    return Path(home, "wfledger", name)
+
+
+def _path(name: str, key: str | Path) -> Path:
+    return cache_folder(name) / sha256(os.fsencode(key))

@@ -114,7 +114,9 @@ def _check(
             summaries.append(_summary(log))
         if len(logs) == len(surveys):
             problems += _check_database(stored, logs, summaries[0].origin)
-    faults, notes, pruned = ([], [_ALONE], 0) if alone else _check_objects(ledger, entries, deep)
+    faults, notes, pruned = (
+        ([], [_ALONE], 0) if alone else _check_objects(ledger, entries, summaries[0].origin, deep)
+    )
     findings, remarks = audit(logs, entries)
     problems += [*faults, *_check_held(logs, held, signatures), *findings]
     return Report(
@@ -244,11 +246,11 @@ def _check_index(
 
 
 def _check_objects(
-    ledger: Ledger, entries: dict[str, Entries], deep: bool
+    ledger: Ledger, entries: dict[str, Entries], own: str | None, deep: bool
 ) -> tuple[list[str], list[str], int]:
     """The problems, the notes, and how many objects were pruned."""
     faults, waiting, pruned, checked = {}, set(), set(), dict[str, str | None]()
-    for use in object_uses({origin: log.items() for origin, log in entries.items()}):
+    for use in object_uses({origin: log.items() for origin, log in entries.items()}, own):
         if use.digest not in checked:
             checked[use.digest] = ledger.objects.fault(use.digest, use.size, deep=deep)
         if (fault := checked[use.digest]) == "is missing" and use.pruned:

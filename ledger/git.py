@@ -48,6 +48,14 @@ class Git:
             )
         self.root = Path(os.fsdecode(done.stdout.removesuffix(b"\n")))
 
+    @classmethod
+    def beside(cls, objects: Path, work_tree: Path) -> "Git":
+        """A bare repository that takes another folder, if that exists, for its work tree."""
+        git = cls(objects, bare=True)
+        if work_tree.is_dir():
+            git.root, git._git = work_tree, (*_GIT, f"--git-dir={objects}", "--work-tree=.")
+        return git
+
     def output(self, *args: str) -> bytes:
         done = self._run(*args)
         if done.returncode:

@@ -12,7 +12,7 @@ from ..schemas.manifest import File, by_name
 from .cache import load_cached, save_cached
 
 # Tools rewrite these folders while the weights beside them stay the same.
-_SKIPPED = frozenset({".cache", ".git", "__pycache__"})
+SKIPPED = frozenset({".cache", ".git", "__pycache__"})
 _CACHE = "hashes-v1"
 _CHUNK = 1 << 20
 # A file this young can be written again without its times moving.
@@ -113,7 +113,7 @@ def _walk(
         )
     else:
         for name in os.listdir(path):
-            if name not in _SKIPPED:
+            if name not in SKIPPED:
                 yield from _walk(f"{path}/{name}", f"{key}/{name}", (*parents, folder))
 
 

@@ -100,7 +100,7 @@ select id as acceptance_id, predicate ->> 'case' as case_id,
     predicate ->> '$.replaces[0]' as replaces,
     json_extract_string(predicate, '$.runs[*]') as run_ids,
     predicate ->> '$.roots.assets' as assets_root, predicate ->> '$.roots.outputs' as outputs_root,
-    origin, log_index
+    predicate -> 'parity' as parity, origin, log_index
 from private.said where kind = 'acceptance' order by origin, log_index;
 
 create view attestations as
@@ -126,6 +126,7 @@ select id as receipt_id, predicate ->> 'repository' as repository,
     public_key, identity, predicate ->> 'policy_sha256' as policy_sha256,
     json_extract_string(predicate, '$.cases.*.runs[*]') as run_ids,
     json_extract_string(predicate, '$.cases.*.references[*]') as acceptance_ids,
+    json_extract_string(predicate, '$.producers[*]') as producers,
     predicate -> 'cases' as cases,
     subject as subjects, origin, log_index
 from private.said where kind = 'receipt' order by origin, log_index;

@@ -10,18 +10,19 @@ Listed = dict[tuple[type[FilesPart | OutputsPart], str | None], tuple[File | Out
 
 
 class Use(NamedTuple):
-    """An object's last use in one log."""
+    """An object's last use in one log. It was `pruned` by that log's ledger or by this one."""
 
     digest: str
     size: int | None
     what: str
     origin: str
     pruned: bool
+    pruned_here: bool
 
 
-def object_uses(logs: Mapping[str, Iterable[tuple[int, Entry]]]) -> list[Use]:
+def object_uses(logs: Mapping[str, Iterable[tuple[int, Entry]]], own: str | None) -> list[Use]:
     last: dict[tuple[str, str], tuple[int, int | None, str]] = {}
-    prunings: list[Pruned] = []
+    prunings: list[tuple[str, Pruned]] = []
     for origin, entries in logs.items():
         lists: Listed = {}
         # Many runs share their lists, so only the last of those is opened.
@@ -30,21 +31,23 @@ def object_uses(logs: Mapping[str, Iterable[tuple[int, Entry]]]) -> list[Use]:
             if isinstance(entry, FilesPart | OutputsPart):
                 lists[type(entry), entry.root] = entry.value
             elif isinstance(entry, Pruned):
-                prunings.append(entry)
+                prunings.append((origin, entry))
             elif isinstance(entry, Run):
                 key = (entry.log, entry.details, entry.sources, entry.exports, entry.outputs)
                 runs[key] = (position, entry)
         for position, run in sorted(runs.values(), key=lambda pair: pair[0]):
             for digest, size, what in objects_of(run, lists):
                 last[origin, digest] = (position, size, f"{what} of run {run.run_id}")
-    upto: dict[tuple[str, str], int] = {}
-    for pruning in prunings:
-        for origin, size in pruning.sizes.items():
-            upto |= {(origin, d): max(size, upto.get((origin, d), 0)) for d in pruning.objects}
-    return [
-        Use(digest, size, what, origin, position < upto.get((origin, digest), 0))
-        for (origin, digest), (position, size, what) in last.items()
-    ]
+    # How far into a log each pruner had looked, by pruner, log and digest.
+    upto: dict[tuple[str | None, str, str], int] = {}
+    for pruner, pruning in prunings:
+        for origin in pruning.sizes.keys() if pruner == own else pruning.sizes.keys() & {pruner}:
+            upto |= {(pruner, origin, digest): pruning.sizes[origin] for digest in pruning.objects}
+    uses = []
+    for (origin, digest), (position, size, what) in last.items():
+        there, here = (position < upto.get((by, origin, digest), 0) for by in (origin, own))
+        uses.append(Use(digest, size, what, origin, there or here, here))
+    return uses
 
 
 def objects_of(run: Run, lists: Listed) -> Iterator[tuple[str, int | None, str]]:

@@ -91,7 +91,7 @@ def execute(run_id: str, case: Case, site: Site, watcher: ReadWatcher) -> Execut
             raise RunError("interrupted", "it was interrupted")
         if status is None:
             limit = at.interpreter.timeout
-            raise RunError("timeout", f"it timed out after {limit:g} s; raise --timeout")
+            raise RunError("timeout", f"it timed out after {limit:g} s; raise the time limit")
         if status or not (report := read_report(at.work / "report.json")):
             last = read_log(site.work, at.interpreter).strip().rpartition("\n")[2][-300:]
             raise RunError("crash", f"the worker {_ending(status)}" + (f": {last}" if last else ""))

@@ -5,11 +5,13 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
+from ..attest.keys import without_credentials
 from ..schemas.errors import InputError
+from ..schemas.profile import Profile
 
 DEFAULT_TIMEOUT = 1800.0
 
@@ -19,7 +21,6 @@ _THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
-_SIGNING = ("WFLEDGER_KEY", "SIGSTORE_ID_TOKEN", "ACTIONS_ID_TOKEN_")
 # A bytecode cache outside the snapshot would outlive it; the other three name the checkout.
 _MISLEADING = ("PYTHONPYCACHEPREFIX", "GIT_DIR", "GIT_WORK_TREE", "PWD")
 
@@ -46,15 +47,11 @@ class Interpreter:
     @property
     def expandable(self) -> dict[str, str]:
         """The variables that a recipe may name. It is the commit's, so it gets no credentials."""
-        return {k: v for k, v in self.environ.items() if not k.startswith(_SIGNING)}
+        return without_credentials(self.environ)
 
     @property
     def inherited(self) -> dict[str, str]:
-        return {
-            name: value
-            for name, value in os.environ.items()
-            if name not in _MISLEADING and not name.startswith(_SIGNING)
-        }
+        return {k: v for k, v in without_credentials(os.environ).items() if k not in _MISLEADING}
 
     @property
     def threads(self) -> dict[str, str]:
@@ -87,10 +84,23 @@ def find_interpreter(
     return Interpreter(str(chosen), timeout, prefix=prefix)
 
 
+def profile_interpreter(profile: Profile, case_id: str) -> Interpreter:
+    own = profile.for_case(case_id)
+    found = find_interpreter(own.python, profile.case_timeout_seconds, profile.launcher)
+    devices = (
+        {}
+        if profile.devices is None
+        else {
+            "CUDA_VISIBLE_DEVICES": ",".join(profile.devices[: 1 if own.gpus is None else own.gpus])
+        }
+    )
+    return replace(found, variables=own.env | devices)
+
+
 def find_python(given: str | Path | None) -> str:
     chosen = os.path.expanduser(given or os.environ.get("WFLEDGER_PYTHON") or sys.executable)
     if not (found := shutil.which(chosen)):
-        raise InputError(f"{chosen} is not a program", hint="give --python the model's interpreter")
+        raise InputError(f"{chosen} is not a program", hint="name the model's interpreter")
     # Not resolved: a virtual environment's interpreter is a link, and is known by its place.
     return os.path.abspath(found)
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..schemas.details import Details
 from ..schemas.entries import Failure
 from ..schemas.errors import WfledgerError
-from ..schemas.manifest import Environment, File, Manifest, Output
+from ..schemas.manifest import Environment, File, Manifest, Output, Parity
 from .redaction import redact
 
 _ERROR_LIMIT = 1000
@@ -39,6 +39,7 @@ class Outcome:
     log: str | None = None
     launcher: str | None = None
     isolated: bool = False
+    parity: Parity | None = None
     warnings: list[str] = field(default_factory=list)
     # Where each safetensors asset is, by its digest.
     tensor_files: dict[str, Path] = field(default_factory=dict)

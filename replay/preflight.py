@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from ..schemas.manifest import Environment
 from .execution import read_log
@@ -18,8 +19,15 @@ from .report import read_report
 _DEVICE = ("gpu", "driver", "cuda", "cudnn")
 
 
-def probe_environment(interpreter: Interpreter, *, cuda: bool) -> Environment:
-    """Its `packages` are all that are installed. Raises RunError."""
+class Probe(NamedTuple):
+    """The `packages` here are all that are installed. Extensions are good for one `build`."""
+
+    environment: Environment
+    build: str
+
+
+def probe_environment(interpreter: Interpreter, *, cuda: bool) -> Probe:
+    """Raises RunError."""
     with (
         tempfile.TemporaryDirectory(prefix="wfledger-", ignore_cleanup_errors=True) as scratch,
         closing(ReadWatcher(None)) as watcher,
@@ -41,7 +49,7 @@ def probe_environment(interpreter: Interpreter, *, cuda: bool) -> Environment:
             last = read_log(work, interpreter).strip().rpartition("\n")[2][-300:]
             why = (report and report.error) or last or "it gave no answer"
             raise RunError("setup", f"{interpreter.python} cannot run cases: {why}")
-    return Environment(facts=report.facts, packages=report.installed)
+    return Probe(Environment(facts=report.facts, packages=report.installed), report.build)
 
 
 def needs_cuda(environment: Environment) -> bool:

@@ -100,7 +100,10 @@ def _behind_prefix(
             path.chmod(0o755)
     worker = str(copy / "__init__.py")
     more = {"arguments": ["-c", _BOOTSTRAP, "main", worker], "variables": pinned}
-    line = json.dumps({**request, **more, "work": str(work), "key_file": interpreter.key_file})
+    # A key that came through a pipe has no file to try, so then it takes another user.
+    key = interpreter.key_file
+    reach = {"key_file": key and os.path.isfile(key) and key, "user": key and os.geteuid()}
+    line = json.dumps({**request, **more, **reach, "work": str(work)})
     command = [word.replace("{scratch}", scratch) for word in interpreter.prefix]
     command += [interpreter.python, "-c", _BOOTSTRAP, "supervisor", worker]
     with (

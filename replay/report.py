@@ -43,6 +43,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     # The environment again, as WorldFoundry's manifests have it.
     runtime: dict[str, Any]
     isolated: bool = False
+    build: str = ""
     error: str | None = None
     failed_step: str | None = None
     outputs: tuple[RawOutput, ...] = ()

@@ -9,12 +9,14 @@ from ..attest.policy import has_role
 from ..ledger.git import Git
 from ..ledger.hashing import printable
 from ..ledger.store import Ledger
-from ..replay.interpreter import DEFAULT_TIMEOUT
+from ..replay.interpreter import DEFAULT_TIMEOUT, profile_interpreter
 from ..schemas.config import LOCK_FILE, Policy
 from ..schemas.decoding import read_file
 from ..schemas.errors import InputError, some, suggest
 from ..schemas.evidence import parse_evidence
 from ..schemas.lock import case_of, entry_key
+from ..schemas.manifest import Parity
+from ..schemas.profile import read_profile
 from ..schemas.records import Result
 from ..verifier.admission import Admitted, admit
 from ..verifier.attempts import attempts_like, deciding_runs
@@ -44,6 +46,7 @@ class Decision(Result, kw_only=True, frozen=True):
     runs: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
     voided: tuple[str, ...] = ()
+    parity: Parity | None = None
     problem: str | None = None
     log: str | None = None
 
@@ -68,6 +71,7 @@ def accept(
     python: str | Path | None = None,
     launcher: str | Sequence[str] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    profile: str | Path | None = None,
     repo: str | Path = ".",
     key: str | Path | None = None,
     ledger: str | Path | None = None,
@@ -88,7 +92,10 @@ def accept(
     if admitted and admitted.problems:
         to_remove = []
     decisions = []
-    options = RunOptions(python, timeout, False, progress or Progress(), launcher)
+    host = None if profile is None else read_profile(Path(profile))
+    options = RunOptions(python, timeout, False, progress or Progress(), launcher, host)
+    if policy.require_isolation and to_run and not evidence:
+        _require_launcher(options, to_run)
     with recording(after, Ledger.locate(ledger, git.root), signer, options) as recorder:
         for case_id, environment in to_remove:
             editor.remove(case_id, environment)
@@ -101,7 +108,11 @@ def accept(
                 ]
             else:
                 found = [(outcome, None) for outcome in _from_evidence(admitted, case_id, equality)]
-            decisions += (_decide(editor, recorder, case_id, *pair) for pair in found)
+            for outcome, log in found:
+                parity = outcome.parity if isinstance(outcome, Agreement) else None
+                if parity and not parity.equal and not cases:
+                    outcome = "it is not the imported reference; to replace that, name the case"
+                decisions.append(_decide(editor, recorder, case_id, outcome, log))
         if editor.logged:
             recorder.append(editor.logged)
             editor.save()
@@ -119,6 +130,15 @@ def accept(
         decisions=decisions,
         warnings=list(dict.fromkeys(warnings)),
     )
+
+
+def _require_launcher(options: RunOptions, cases: Sequence[str]) -> None:
+    host = options.profile
+    if not (profile_interpreter(host, cases[0]) if host else options.interpreter()).prefix:
+        raise InputError(
+            "the policy wants keys kept from the code under test, and this would run beside yours",
+            hint="pass --launcher, or accept from a producer's --evidence",
+        )
 
 
 def _base(head: Project, given: str | None) -> Project:
@@ -210,7 +230,7 @@ def _from_evidence(
         yield some(map(str, admitted.problems), 3, "; ") or "the evidence has no run of it"
         return
     for last in deciding_runs(runs):
-        yield agreement([*_same_setting(last, runs), last], equality) or (
+        yield agreement([*_same_setting(last, runs), last], equality, promoting=True) or (
             "the evidence has one run of it, and accepting takes two that agree; "
             "replay with --repeat 2"
         )
@@ -228,7 +248,7 @@ def _decide(
         return Decision(case=case_id, action="refused", problem=found, log=log)
     manifest, environment = found.manifest, found.manifest.environment.id
     old = editor.base.get(entry_key(case_id, environment))
-    voided = editor.accept(case_id, manifest, found.runs, found.forgives)
+    voided = editor.accept(case_id, found)
     if found.forgives:
         recorder.warnings.append(
             f"{case_id}: run {some(found.forgives, 3)} of the same code ended otherwise; "
@@ -243,4 +263,5 @@ def _decide(
         if old and old.manifest
         else (),
         voided=tuple(voided),
+        parity=found.parity,
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..schemas.errors import some
-from ..schemas.manifest import Manifest
+from ..schemas.manifest import Manifest, Parity
 from ..verifier.attempts import attempts_like
 from ..verifier.differences import environment_changes, file_changes
 from ..verifier.equality import Equality
@@ -16,10 +16,16 @@ class Agreement(NamedTuple):
     runs: list[str]
     # Earlier runs of the same computation that ended otherwise.
     forgives: list[str]
+    parity: Parity | None
 
 
-def agreement(runs: Sequence[Run], equality: Equality) -> Agreement | str | None:
-    """`runs` are new, oldest first. A string says why not; None asks for another run."""
+def agreement(
+    runs: Sequence[Run], equality: Equality, *, promoting: bool = False
+) -> Agreement | str | None:
+    """`runs` are new, oldest first. A string says why not; None asks for another run.
+
+    `promoting` lets an imported reference stand for the first run.
+    """
     *before, last = runs
     manifest = last.manifest
     if manifest is None or last.claim.status != "passed":
@@ -47,4 +53,8 @@ def agreement(runs: Sequence[Run], equality: Equality) -> Agreement | str | None
     rivals = [a.run_id for a in attempts if a.run_id not in agreeing]
     # After a disagreement, an old run that happens to match proves nothing.
     witnesses = [run_id for run_id in agreeing if run_id in fresh] or ([] if rivals else agreeing)
-    return Agreement(manifest, [witnesses[-1], last.claim.run], rivals) if witnesses else None
+    parity = last.claim.parity
+    # The imported run was a process of its own, and agreed.
+    if witnesses or (promoting and parity and parity.equal and not rivals):
+        return Agreement(manifest, [*witnesses[-1:], last.claim.run], rivals, parity)
+    return None

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ..attest import dsse, keyless
-from ..attest.keys import SigningKey, load_key, log_key
+from ..attest.keys import SigningKey, keys_at_hand, load_key, log_key
 from ..attest.notes import sign_checkpoint
 from ..ledger.files import prepare_output, write_atomically
 from ..ledger.git import Commit
@@ -62,6 +62,7 @@ class Delivery:
             runs=tuple(run.claim for run in runs),
             log_key=recorder.key.public.text if self.sigstore or self.sign_later else None,
             separate_signing=self.sign_later,
+            keys_at_hand=keys_at_hand() if self.sign_later else (),
         )
         evidence = publish(statement, lists, commit, recorder.ledger, recorder.key)
         self._write(evidence, recorder)  # First, so that the runs outlive a failure to sign.

@@ -6,7 +6,8 @@ from pathlib import Path
 from ..attest.dsse import UntrustedError, read_statement
 from ..attest.signatures import SIGNATURES
 from ..ledger.checkpoint import parse_checkpoint
-from ..ledger.fsck import Report, fsck
+from ..ledger.copies import SignedLog
+from ..ledger.fsck import Entries, Report, fsck
 from ..ledger.git import Git
 from ..ledger.store import Ledger
 from ..schemas.config import CONFIG_FILE, read_config
@@ -14,7 +15,7 @@ from ..schemas.decoding import decode_text, read_file
 from ..schemas.errors import InputError, WfledgerError
 from ..schemas.evidence import parse_evidence
 from ..schemas.statements import Receipt
-from ..verifier.hindsight import audit_receipts
+from ..verifier.hindsight import audit_receipts, signed_out_of_time
 from ..verifier.receipts import read_receipt
 
 
@@ -22,12 +23,21 @@ def check_ledger(
     ledger: str | None, *, deep: bool, checkpoint: Path | None, repair: bool
 ) -> Report:
     held = read_checkpoints(checkpoint) if checkpoint is not None else []
-    store = Ledger.locate(ledger)
-    report = fsck(store, SIGNATURES, deep=deep, held=held, repair=repair, audit=audit_receipts)
-    # A ledger that was rewritten and signed anew is consistent. Only its signer gives it away.
+    policy = None
     with suppress(WfledgerError):
-        keys = read_config(Git().root / CONFIG_FILE).keys.values()
-        trusted = {key.public_key for key in keys if key.status != "revoked"}
+        policy = read_config(Git().root / CONFIG_FILE).policy
+
+    def audit(
+        logs: dict[str, SignedLog], entries: dict[str, Entries]
+    ) -> tuple[list[str], list[str]]:
+        problems, notes = audit_receipts(logs, entries)
+        return problems, [*notes, *(signed_out_of_time(entries, policy) if policy else ())]
+
+    store = Ledger.locate(ledger)
+    report = fsck(store, SIGNATURES, deep=deep, held=held, repair=repair, audit=audit)
+    # A ledger that was rewritten and signed anew is consistent. Only its signer gives it away.
+    if policy is not None:
+        trusted = {key.public_key for key in policy.keys.values() if key.status != "revoked"}
         report.notes.extend(
             f"the log {log.origin} is signed by {log.signed_by}, which {CONFIG_FILE} does not trust"
             for log in (report, *report.mirrors)

@@ -82,7 +82,10 @@ def would_select(ledger: Ledger, head: Dependencies, since: entries.Run) -> bool
     if (commit := head.project.commit.git.find(since.git_commit)) is None:
         return not still_holds(ledger, head, since)
     # That run's outputs are a reference's, so a change to the lock explains nothing.
-    reasons = make_plan(load_base(commit), head).reasons.get(since.case_id, [])
+    # With no wfledger.toml, both sides take the paths that were given for head.
+    layout = head.project.layout if head.project.config is None else None
+    paths = {"matrix": layout.matrix, "dependencies": layout.dependencies} if layout else {}
+    reasons = make_plan(load_base(commit, **paths), head).reasons.get(since.case_id, [])
     return any(reason.kind != "reference_changed" for reason in reasons)
 
 

@@ -46,8 +46,11 @@ def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> l
     for run in runs:
         manifest = manifests[run.run_id]
         groups: dict[tuple[RunStatus, str | None], list[str]] = {}
+        parity = run.parity
         if run.run_id in last.values():
             for other in _attempts_like(ledger, head, run):
+                if isinstance(other, entries.Run) and other.outputs == run.outputs:
+                    parity = run.parity or other.parity or parity
                 if other.run_id not in manifests:
                     groups.setdefault(_outcome(other), []).append(other.run_id)
         # Every run that disagrees is named. Of those that agree, a few witnesses are enough.
@@ -66,6 +69,7 @@ def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> l
             undeclared=len(files_of(ledger, run.undeclared)),
             launcher=run.launcher,
             isolated=run.isolated,
+            parity=parity,
             others=tuple(
                 OtherRuns(status=status, outputs=outputs, runs=tuple(ids))
                 for (status, outputs), ids in groups.items()

@@ -11,11 +11,12 @@ from ..schemas import entries
 from ..schemas.config import LOCK_FILE, Policy
 from ..schemas.decoding import read_file
 from ..schemas.lock import Entries, LockEntry, case_of, entry_key, render_lock
-from ..schemas.manifest import Manifest
+from ..schemas.manifest import Manifest, Parity
 from ..schemas.records import now
 from ..schemas.statements import Acceptance
 from ..verifier.project import read_lock
 from ..verifier.references import Link, generation, open_lock, references
+from .agreement import Agreement
 
 # How many earlier entries an acceptance names, and so how far behind a base may be.
 _ANCESTORS = 64
@@ -47,10 +48,12 @@ class LockEditor:
 
         return not all(follows(self.links.get(key), old) for key, old in self.base.items())
 
-    def accept(
-        self, case_id: str, manifest: Manifest, runs: Sequence[str], forgives: Sequence[str]
-    ) -> list[str]:
+    def accept(self, case_id: str, found: Agreement) -> list[str]:
         """Returns the environments whose references this voids."""
+        manifest, parity = (
+            found.manifest,
+            found.parity if found.parity and found.parity.equal else None,
+        )
         environment = manifest.environment.id
         current = max(generation(links, case_id) for links in (self.base, self.links))
         links = self.base | self.links
@@ -70,8 +73,8 @@ class LockEditor:
             for r in live
         )
         forgiven = [run for r in own if not changed for run in r.acceptance.forgives]
-        forgiven = list(dict.fromkeys([*forgiven, *forgives]))
-        self._sign(case_id, environment, current + changed, manifest, runs, forgiven)
+        forgiven = list(dict.fromkeys([*forgiven, *found.forgives]))
+        self._sign(case_id, environment, current + changed, manifest, found.runs, forgiven, parity)
         return [r.manifest.environment.id for r in live if changed and r not in own]
 
     def remove(self, case_id: str, environment: str) -> None:
@@ -90,6 +93,7 @@ class LockEditor:
         manifest: Manifest | None,
         runs: Sequence[str],
         forgives: Sequence[str],
+        parity: Parity | None = None,
     ) -> None:
         key = entry_key(case_id, environment)
         replaces: tuple[str, ...] = ()
@@ -108,6 +112,7 @@ class LockEditor:
             roots=manifest.roots if manifest else None,
             runs=tuple(runs),
             forgives=tuple(forgives),
+            parity=parity,
         )
         envelope = dsse.sign(acceptance, [("commit", self._head.sha256)], self._key)
         entry = LockEntry(

@@ -130,7 +130,8 @@ def _untrusted(note: str, public_key: Path | None, policy: str | None) -> str | 
     ]
     if None in faults:
         return None
-    return f"its checkpoint is signed by {faults[0] if faults else 'no key of the policy'}"
+    signer = faults[0] if faults else "no key of the policy; see --public-key"
+    return f"its checkpoint is signed by {signer}"
 
 
 def _older(path: Path, origin: str | None) -> Checkpoint:

@@ -17,7 +17,7 @@ from ..ledger.hashing import Hasher
 from ..ledger.snapshot import Snapshot
 from ..ledger.store import Appended, Ledger
 from ..ledger.tensors import TensorFile
-from ..replay.interpreter import Interpreter, find_interpreter
+from ..replay.interpreter import Interpreter, find_interpreter, profile_interpreter
 from ..replay.launcher import Launcher
 from ..replay.outcome import Outcome
 from ..replay.process import new_run_id
@@ -26,6 +26,7 @@ from ..schemas import entries
 from ..schemas.config import LOCK_FILE
 from ..schemas.errors import InputError, some
 from ..schemas.manifest import File
+from ..schemas.profile import Profile
 from ..schemas.records import canonical, now
 from ..verifier.dependencies import Dependencies
 from ..verifier.fingerprints import declared_fingerprint, fingerprint
@@ -44,6 +45,8 @@ class RunOptions:
     cache: bool
     progress: Progress
     launcher: str | Sequence[str] | None = None
+    # A host's settings, in place of `python`, `timeout` and `launcher`.
+    profile: Profile | None = None
 
     def interpreter(self) -> Interpreter:
         return find_interpreter(self.python, self.timeout, self.launcher)
@@ -70,11 +73,18 @@ class Recorder:
     def interpreter(self) -> Interpreter:
         return replace(self.options.interpreter(), key_file=str(self.key.path))
 
+    def interpreter_for(self, case_id: str) -> Interpreter:
+        if self.options.profile is None:
+            return self.interpreter
+        return replace(
+            profile_interpreter(self.options.profile, case_id), key_file=str(self.key.path)
+        )
+
     def run(self, case_id: str, label: str, *, accepting: bool = False) -> entries.Run:
         """Only an acceptance may take from elsewhere a module that used to be the repository's."""
-        case, interpreter = self.head.project.case(case_id), self.interpreter
+        case, interpreter = self.head.project.case(case_id), self.interpreter_for(case_id)
         with self.options.progress.working(label):
-            launcher = self._launcher
+            launcher = self.first_launcher
             start, began = self.begin(case_id), time.monotonic()
             try:
                 own = () if accepting else self.head.own_modules(case_id)
@@ -86,8 +96,8 @@ class Recorder:
         return self.finish(start, outcome, began, label)
 
     def assets(self, case_id: str) -> tuple[File, ...]:
-        case = self.head.project.case(case_id)
-        return self._launcher.assets(case, self.interpreter) if case.assets else ()
+        case, interpreter = self.head.project.case(case_id), self.interpreter_for(case_id)
+        return self.first_launcher.assets(case, interpreter) if case.assets else ()
 
     def begin(self, case_id: str) -> entries.Start:
         commit = self.head.project.commit
@@ -115,7 +125,7 @@ class Recorder:
         if outcome.undeclared:
             outcome.warnings.append(undeclared_warning(outcome.undeclared))
         self.warnings += (f"{start.case_id}: {text}" for text in outcome.warnings)
-        if run.launcher and run.outputs and not run.isolated:
+        if run.launcher not in (None, "ray") and run.outputs and not run.isolated:
             self.warnings.append(
                 f"behind {run.launcher}, the worker can still read {self.key.path}"
             )
@@ -141,7 +151,7 @@ class Recorder:
         return Launcher(snapshot, project.layout.source_roots, self.ledger.objects, hasher)
 
     @cached_property
-    def _launcher(self) -> Launcher:
+    def first_launcher(self) -> Launcher:
         return self.launcher(self.scratch)
 
     def _log(self, start: entries.Start, outcome: Outcome, began: float) -> entries.Run:
@@ -173,6 +183,7 @@ class Recorder:
             peak_memory=outcome.peak_memory,
             launcher=outcome.launcher,
             isolated=outcome.isolated,
+            parity=outcome.parity,
         )
         self.append([*parts, run])
         self._index_tensors(outcome.tensor_files)

@@ -1,6 +1,7 @@
 """`wfledger replay`: run cases at a commit, and sign what happened."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -17,7 +18,7 @@ from ..verifier.dependencies import Dependencies
 from ..verifier.equality import Equality
 from ..verifier.evidence import Run
 from ..verifier.project import Project, load_base, load_head
-from ..verifier.references import claimed_references
+from ..verifier.references import Reference, claimed_references
 from ..verifier.verdict import why_not
 from .attesting import Delivery
 from .choosing import choose, last_good_run, read_plan, would_select
@@ -63,6 +64,7 @@ def replay(
     sigstore: bool = False,
     sign_later: bool = False,
     repeat: int = 1,
+    ray: str | None = None,
     python: str | Path | None = None,
     launcher: str | Sequence[str] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
@@ -89,28 +91,39 @@ def replay(
     store, policy = Ledger.locate(ledger, git.root), expected_policy(after.project, before)
     delivery = Delivery(None if out is None else Path(out), compact, sigstore, sign_later)
     options = RunOptions(python, timeout, cache, progress or Progress(), launcher)
-    options.interpreter()
+    if ray is None:
+        options.interpreter()
+    elif find_spec("ray") is None:
+        raise InputError("--ray takes Ray", hint="install the `ray` extra, here and on each node")
     signer = delivery.prepare(key, store)
     with recording(after, store, signer, options) as recorder:
         warnings, finder = recorder.warnings, Reuse(recorder, policy)
-        may_reuse = reuse and before is not None and repeat == 1
+        may_reuse = reuse and before is not None and repeat == 1 and ray is None
         reused = {c: [run] for c in selected if may_reuse and (run := finder.find(c))}
-        ended = {
-            case_id: reused.get(case_id)
-            or [
-                recorder.run(case_id, f"[{number}/{len(selected)}] {case_id}")
-                for _ in range(repeat)
-            ]
-            for number, case_id in enumerate(selected, 1)
-        }
+        if ray is None:
+            ended = {c: reused.get(c) or _run_here(recorder, c, selected, repeat) for c in selected}
+        else:
+            from .cluster.driver import run_on_cluster
+
+            ended = run_on_cluster(ray, recorder, selected, repeat)
         # Only now, so that the claims have what other processes ran in the meantime.
         claimed = {case_id: claim_runs(store, after, runs) for case_id, runs in ended.items()}
         delivery.deliver(recorder, [run for runs in claimed.values() for run in runs])
         results = {
-            case_id: compare(recorder, runs[-1], claimed[case_id], reused=case_id in reused)
+            case_id: compare(
+                recorder,
+                runs[-1],
+                claimed[case_id],
+                claimed_references(after.project.lock, case_id),
+                reused=case_id in reused,
+            )
             for case_id, runs in ended.items()
         }
-        missed = unplanned_changes(recorder, results) if all_cases else {}
+        missed = (
+            unplanned_changes(recorder, {c: (r.result, r.runs) for c, r in results.items()})
+            if all_cases
+            else {}
+        )
     if not (sigstore or sign_later or has_role(policy, signer.public, "producer")):
         warnings.append("this key is not a trusted producer, so `verify` will reject this evidence")
     if sign_later:
@@ -143,21 +156,31 @@ def expected_policy(head: Project, base: Project | None) -> Policy:
     return (base.config if base and base.config else head.config).policy
 
 
-def unplanned_changes(recorder: Recorder, results: dict[str, ReplayedCase]) -> dict[str, str]:
+def _run_here(
+    recorder: Recorder, case_id: str, selected: Sequence[str], repeat: int
+) -> list[entries.Run]:
+    label = f"[{selected.index(case_id) + 1}/{len(selected)}] {case_id}"
+    return [recorder.run(case_id, label) for _ in range(repeat)]
+
+
+def unplanned_changes(
+    recorder: Recorder, results: Mapping[str, tuple[str, list[str]]]
+) -> dict[str, str]:
+    """`results` has each case's result and runs."""
     ledger, head, missed = recorder.ledger, recorder.head, {}
-    for case_id, case in results.items():
-        if case.result in ("different", "nondeterministic", "failed"):
+    for case_id, (result, runs) in results.items():
+        if result in ("different", "nondeterministic", "failed"):
             good = last_good_run(ledger, head, case_id)
-            if good and good.run_id not in case.runs and not would_select(ledger, head, good):
+            if good and good.run_id not in runs and not would_select(ledger, head, good):
                 missed[case_id] = good.git_commit
     return missed
 
 
 def compare(
-    recorder: Recorder, last: entries.Run, runs: list[Run], *, reused: bool
+    recorder: Recorder, last: entries.Run, runs: list[Run], known: list[Reference], *, reused: bool
 ) -> ReplayedCase:
     project, ledger = recorder.head.project, recorder.ledger
-    case, known = project.cases[last.case_id], claimed_references(project.lock, last.case_id)
+    case = project.cases[last.case_id]
     judged = checks.judge(
         last.case_id, case, runs, known, Equality(case.tolerances, ledger.objects)
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 
 from ..ledger.store import Ledger
 from ..replay.outcome import RunError
@@ -25,7 +25,7 @@ class Reuse:
 
     def __init__(self, recorder: Recorder, policy: Policy) -> None:
         self._recorder, self._policy = recorder, policy
-        self._probe = cache(partial(probe_environment, recorder.interpreter))
+        self._probe = cache(lambda cuda: probe_environment(recorder.interpreter, cuda=cuda))
 
     def find(self, case_id: str) -> entries.Run | None:
         recorder, policy, head = self._recorder, self._policy, self._recorder.head
@@ -48,7 +48,7 @@ class Reuse:
         if not isinstance(attempt, entries.Run) or attempt.environment is None:
             return True
         found = self._recorder.ledger.part(entries.EnvironmentPart, attempt.environment).value
-        return not foreseen_changes(found, self._probe(cuda=needs_cuda(found)))
+        return not foreseen_changes(found, self._probe(cuda=needs_cuda(found)).environment)
 
 
 def passing_run(

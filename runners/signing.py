@@ -37,7 +37,7 @@ def sign_evidence(path: Path, key: str | None, *, sigstore: bool) -> Countersign
     evidence = parse_evidence(read_file(path, hint="`replay --sign-later` writes it"), str(path))
     whole = expand(evidence, None, str(path)).envelope
     try:
-        replay = dsse.read_statement(whole, Replay).predicate
+        replay = dsse.read_produced(whole)
         if replay.log_key is None:
             raise dsse.UntrustedError("it was not made to be signed later")
         if not dsse.signature_by(whole, PublicKey.from_text(replay.log_key)):
@@ -54,7 +54,9 @@ def sign_evidence(path: Path, key: str | None, *, sigstore: bool) -> Countersign
         envelope = msgspec.structs.replace(evidence.envelope, signatures=signatures)
         signed = msgspec.structs.replace(evidence, envelope=envelope)
     write_atomically(path, render_evidence(signed))
-    cases = list(dict.fromkeys(run.case for run in replay.runs))
+    cases = list(
+        dict.fromkeys(run.case for run in (replay.runs if isinstance(replay, Replay) else ()))
+    )
     return Countersigned(
         evidence=str(path), commit=replay.commit, origin=replay.origin, cases=cases
     )

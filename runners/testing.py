@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Literal
 
-from ..attest.keys import SigningKey, key_path, load_key
+from ..attest.keys import SigningKey, key_path, keys_at_hand, without_credentials
 from ..ledger.files import prepare_output, write_atomically
 from ..ledger.git import Commit, Git
 from ..ledger.store import Ledger
@@ -21,7 +21,7 @@ from ..schemas.statements import TestRun
 from ..schemas.suite import SuiteManifest
 from ..verifier.testgate.checking import report_problems
 from ..verifier.testgate.collecting import collect, source_root
-from .attesting import publish
+from .attesting import Delivery, publish
 
 
 class GateResult(Result, kw_only=True, frozen=True):
@@ -36,15 +36,17 @@ class GateResult(Result, kw_only=True, frozen=True):
 class Signing:
     """Fails at once if evidence is asked for and cannot be made. Otherwise signing is optional."""
 
-    def __init__(self, out: Path | None, key: str | None, ledger: str | None) -> None:
-        self.out, self._ledger = out, ledger
+    def __init__(
+        self, out: Path | None, key: str | None, ledger: str | None, sign_later: bool = False
+    ) -> None:
+        self.out, self._ledger, self._later = out, ledger, sign_later
         self._signer: tuple[SigningKey, Commit] | None = None
         self._why_not = "there is no key; `wfledger init` makes one"
-        if out is not None:
-            prepare_output(out)
-        if out or key or os.environ.get("WFLEDGER_KEY") or key_path(None).exists():
+        delivery = Delivery(out, sign_later=sign_later)
+        if out or sign_later or key or os.environ.get("WFLEDGER_KEY") or key_path(None).exists():
             try:
-                self._signer = load_key(key), Git().commit("HEAD", "head")
+                commit = Git().commit("HEAD", "head")
+                self._signer = delivery.prepare(key, Ledger.locate(ledger, commit.git.root)), commit
             except HistoryError:
                 if out is not None:
                     raise
@@ -61,6 +63,9 @@ class Signing:
                 commit=commit.id,
                 tree=commit.tree,
                 created_at=now(),
+                log_key=key.public.text if self._later else None,
+                separate_signing=self._later,
+                keys_at_hand=keys_at_hand() if self._later else (),
                 clean=clean,
                 selection=manifest.selection,
                 nodes=digest(sorted(node.nodeid for node in manifest.tests)),
@@ -104,7 +109,9 @@ def run_tests(
     with tempfile.TemporaryDirectory(prefix="wfledger-") as scratch:
         path = (report or Path(scratch, "junit.xml")).absolute()
         command = [python, "-m", "pytest", *selection, *arguments, f"--junitxml={path}"]
-        status = subprocess.run(command, stdout=output).returncode
+        status = subprocess.run(
+            command, stdout=output, env=without_credentials(os.environ)
+        ).returncode
         data = read_file(path) if path.exists() else b""
     problems = (
         report_problems(manifest, data, "pytest's report", source_root())

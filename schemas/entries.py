@@ -6,7 +6,7 @@ import msgspec
 
 from .decoding import check_version
 from .errors import LedgerError
-from .manifest import Environment, File, Manifest, Output, root
+from .manifest import Environment, File, Manifest, Output, Parity, root
 from .records import Count, GitId, Record, Sha256, Version, canonical
 
 Failure = Literal["setup", "exception", "timeout", "crash", "interrupted", "tainted", "contract"]
@@ -52,6 +52,7 @@ class Run(Start, kw_only=True, frozen=True, tag="run"):
     peak_memory: Count | None = None
     launcher: str | None = None
     isolated: bool = False
+    parity: Parity | None = None
 
 
 class _Part(_Entry, kw_only=True, frozen=True):

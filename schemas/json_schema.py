@@ -10,8 +10,10 @@ from .config import Config
 from .declarations import Declarations
 from .entries import Entry
 from .evidence import Evidence, Packed
+from .host_report import HostReport
 from .lock import Lock
 from .matrix import Matrix
+from .profile import Profile
 from .records import pretty
 from .segment import Segment
 from .statements import Acceptance, Envelope, Receipt, Replay, Statement, TestRun
@@ -33,6 +35,8 @@ _FORMATS = {
     "tests-statement": Statement[TestRun],
     "log-entry": Entry,
     "segment": Segment,
+    "profile": Profile,
+    "host-report": HostReport,
 }
 
 

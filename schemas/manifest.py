@@ -66,6 +66,16 @@ class Environment(Record, kw_only=True, frozen=True):
         )
 
 
+class Parity(Record, kw_only=True, frozen=True):
+    """A run beside an imported reference, on the outputs that this one has."""
+
+    equal: bool
+    reference_index: Sha256
+    manifest: Sha256
+    compared: Count
+    not_compared: Count
+
+
 class Roots(Record, kw_only=True, frozen=True):
     """The digest of each part of a manifest."""
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Generic, Literal, TypeVar
 import msgspec
 
 from .config import Role
-from .manifest import Roots
+from .manifest import Parity, Roots
 from .records import Count, GitId, Record, Sha256, Text
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
@@ -88,41 +88,44 @@ class RunClaim(Record, kw_only=True, frozen=True):
     undeclared: Count = 0
     launcher: str | None = None
     isolated: bool = False
+    parity: Parity | None = None
     others: tuple[OtherRuns, ...] = ()
 
 
-class Replay(Predicate, kw_only=True, frozen=True):
-    """A producer's account of the runs of one replay, in the order in which they ran.
+class Produced(Predicate, kw_only=True, frozen=True):
+    """What a producer says of a commit.
 
     `log_key` signs the log for a producer that does not do so itself. With `separate_signing`,
-    the producer signed only after the runs had ended.
+    the producer signed only afterwards; `keys_at_hand` were there all the same.
     """
 
-    TYPE: ClassVar[str] = "urn:wfledger:replay:v1"
     ROLE: ClassVar[Role] = "producer"
 
     origin: Text
     commit: GitId
     tree: GitId
     created_at: str
-    runs: tuple[RunClaim, ...]
     log_key: str | None = None
     separate_signing: bool = False
+    keys_at_hand: tuple[str, ...] = ()
 
 
-class TestRun(Predicate, kw_only=True, frozen=True):
+class Replay(Produced, kw_only=True, frozen=True):
+    """A producer's account of the runs of one replay, in the order in which they ran."""
+
+    TYPE: ClassVar[str] = "urn:wfledger:replay:v1"
+
+    runs: tuple[RunClaim, ...]
+
+
+class TestRun(Produced, kw_only=True, frozen=True):
     """A producer's word on a test suite. `files` has each test file's count of nodes.
 
     `clean` says that the work tree was the commit's, and `nodes` is the digest of their ids.
     """
 
     TYPE: ClassVar[str] = "urn:wfledger:tests:v1"
-    ROLE: ClassVar[Role] = "producer"
 
-    origin: Text
-    commit: GitId
-    tree: GitId
-    created_at: str
     clean: bool
     selection: tuple[str, ...]
     nodes: Sha256
@@ -136,6 +139,7 @@ class Acceptance(Predicate, kw_only=True, frozen=True):
 
     `replaces` has the ids of the entries before it, newest first. Entries of a case whose
     `generation` is not the highest are void. `forgives` has the runs that disagreed before it.
+    With `parity`, it takes over from an imported reference that had the same outputs.
     """
 
     TYPE: ClassVar[str] = "urn:wfledger:acceptance:v1"
@@ -151,6 +155,7 @@ class Acceptance(Predicate, kw_only=True, frozen=True):
     roots: Roots | None = None
     runs: tuple[str, ...] = ()
     forgives: tuple[str, ...] = ()
+    parity: Parity | None = None
 
 
 class PassedCase(Record, kw_only=True, frozen=True):
@@ -181,6 +186,7 @@ class Receipt(Predicate, kw_only=True, frozen=True):
     cases: dict[str, PassedCase]
     checks: tuple[str, ...]
     policy_changes: tuple[str, ...]
+    producers: tuple[str, ...]
     checkpoints: tuple[str, ...]
     verified_at: str
     verifier_version: str

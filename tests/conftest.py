@@ -28,6 +28,7 @@ def isolated(tmp_path_factory):
         patch.setenv("WFLEDGER_SIGSTORE_CONFIG", str(home / "absent.json"))
         patch.setenv("GITHUB_API_URL", "absent")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("WFLEDGER_LEASE_DIR", str(home / "leases"))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         for role in ("AUTHOR", "COMMITTER"):

@@ -6,10 +6,11 @@ import subprocess
 import sys
 import tomllib
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
-from support import MATRIX, Repo
+from support import CHECKOUT, MATRIX, Repo
 
 
 @pytest.fixture
@@ -165,3 +166,15 @@ def test_the_demo(repo, tmp_path):
     assert all(word in output for word, output in zip(expected, verdicts, strict=True))
     assert not (tmp_path / "config").exists()
     assert "not an empty folder" in repo.cli("demo", tmp_path / "demo", code=2).stderr
+
+
+def test_the_container_helper_asks_its_engine_for_the_test_gate(tmp_path):
+    (engine := tmp_path / "engine").write_text('#!/bin/sh\nprintf "%s|" "$@"; echo')
+    engine.chmod(0o755)
+    env = os.environ | {"ENGINE": str(engine), "GPUS": "all"}
+    build, run = (
+        subprocess.check_output(CHECKOUT / "tests/container/run", env=env).decode().splitlines()
+    )
+    assert Path(build.split("|")[-2], "Dockerfile").is_file()
+    assert f"|--gpus|all|--volume|{CHECKOUT}:/checkout|" in run
+    assert run.endswith("|make|VENV=/cache/venv|test|")

@@ -19,6 +19,7 @@ from wfledger.schemas.config import parse_config
 from wfledger.schemas.declarations import parse_declarations
 from wfledger.schemas.json_schema import generate
 from wfledger.schemas.matrix import parse_matrix
+from wfledger.schemas.profile import Profile, read_profile
 
 
 def page(name):
@@ -53,7 +54,12 @@ def test_the_readmes_commands(tmp_path):
     assert output.endswith("classifier  passed\n")
 
 
-def test_the_example_files_load():
+def test_the_example_files_load(tmp_path):
+    (tmp_path / "host.json").write_text(blocks("docs/hosts.md", "json")[0])
+    read_profile(tmp_path / "host.json")
+    assert [
+        key for key in Profile.__struct_fields__ if f"`{key}`" not in page("docs/hosts.md")
+    ] == []
     cases = parse_matrix(blocks("docs/cases.md", "json")[0].encode(), "")
     assert parse_declarations(blocks("docs/plans.md", "json")[0].encode(), "", cases).components
     manual = "".join(

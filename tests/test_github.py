@@ -55,7 +55,9 @@ class Actions:
                 self.uploads[step["with"]["name"]] = {file.name: file.read_bytes()}
             elif "run" in step and step["name"] != "Install wfledger":
                 own = {k: fill(v) for k, v in (job.get("env", {}) | step.get("env", {})).items()}
-                command = ["bash", "-e", "-c", step["run"]]
+                # So that no test waits as long as a merge queue may.
+                script = step["run"].replace("github gate", "github gate --queue-wait 0.1")
+                command = ["bash", "-e", "-c", script]
                 done = subprocess.run(command, cwd=clone.root, env=env | own, capture_output=True)
                 code, self.log = done.returncode, (done.stdout + done.stderr).decode()
         assert "bug in wfledger" not in self.log, self.log
@@ -171,7 +173,9 @@ def test_each_event_and_unset_configuration(project, actions):
         "push": lambda to: {"before": base, "after": to},
     }.items():
         assert [actions.run(GATE, name, event(to), to) for to in (head, changed)] == [0, 1]
+        assert ("waiting for a receipt" in actions.log) == (name == "merge_group")
     assert actions.run(GATE, "push", {"before": "0" * 40, "after": changed}, changed) == 1
+    assert actions.run(GATE, "push", {"before": "0" * 40, "after": base}, base) == 0
     assert actions.run(GATE, "schedule", {}, head) == 2
     del actions.context["vars.INFERENCE_EVIDENCE_CONTROL_REF"]
     assert (actions.gate(head), "CONTROL_REF is not set" in actions.summary) == (2, True)
@@ -336,3 +340,12 @@ def test_the_verdict_as_junit(project, tmp_path):
     project.cli("verify", *flags, code=1)
     cases = list(ElementTree.parse(tmp_path / "junit.xml").iter("testcase"))
     assert (len(cases), [c.get("name") for c in cases if len(c)]) == (13, ["outputs-equal", "net"])
+
+
+def test_no_receipt_is_signed_against_a_base_that_is_not_gated(project, github, actions):
+    inputs = {"base_revision": project.change_outputs(), "evidence_json": " "}
+    inputs["source_revision"] = project.commit({"README.md": "more"})
+    github.dispatches.append(("wfledger-evidence.yml", {"ref": "main", "inputs": inputs}))
+    assert (actions.control(), "is not on main" in actions.summary) == (2, True)
+    triggers = yaml.safe_load(project.read(GATE))[True]["pull_request"]
+    assert (triggers["branches"], "edited" in triggers["types"]) == (["main"], True)

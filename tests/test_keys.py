@@ -168,3 +168,46 @@ def test_behind_a_launcher(repo, source, error):
         source, call={"out": "${OUTPUT_DIR}"}, export_artifacts=["a.txt"], options=options
     )
     assert error in ran.error
+
+
+def test_a_key_in_reach_earns_no_isolation_however_it_is_passed(project, tmp_path):
+    project.set_policy('require_isolation = ["launcher", "separate_signing"]')
+    project.refactor()
+    flags = ("replay", "--base", "main", "--out", project.evidence)
+    project.cli(*flags, "--sign-later")
+    project.cli("attest", "sign", project.evidence)
+    assert project.verify().failed == {"evidence-signed"}
+    read, write = os.pipe()
+    os.write(write, project.key.read_bytes())
+    os.close(write)
+    project.replay(key=f"/dev/fd/{read}", launcher="env")
+    assert project.verify().failed == {"evidence-signed"}
+    assert "--launcher" in project.cli("accept", "net", "--reason", "why", code=2).stderr
+
+
+def test_isolation_covers_the_test_gate(project):
+    test = "import os\ndef test_a():\n    assert 'WFLEDGER_KEY' not in os.environ"
+    project.commit({"test_a.py": test, ".gitignore": "weights/\n__pycache__/"})
+    project.set_policy('require_isolation = ["launcher"]')
+    project.commit()
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    project.cli("tests", "run", "--out", project.evidence, env=env)
+    assert project.verify().failed == {"evidence-signed"}
+    project.cli(
+        "tests", "run", "--out", project.evidence, "--sign-later", env=env | {"WFLEDGER_KEY": ""}
+    )
+    project.cli("attest", "sign", project.evidence)
+    assert project.verify().passed
+
+
+def test_a_revocation_reaches_back_to_older_bases(project, tmp_path):
+    producer = project.new_key("gpu", "producer")
+    project.land()
+    base, head = project.git("rev-parse", "main"), project.refactor()
+    project.replay(key=producer)
+    assert project.verify(receipt=tmp_path / "receipt.json").passed
+    land(project, "revoke", "gpu")
+    assert "who is revoked" in problems(project.verify(base=base, head=head))
+    found = check_receipt(tmp_path / "receipt.json", base, head, repo=project.root)
+    assert "evidence from 'gpu', who is revoked" in found.problems[0]
+    assert "'gpu' is revoked, so entry" in project.json("fsck")["notes"][0]

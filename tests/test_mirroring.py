@@ -321,3 +321,34 @@ def test_proofs_are_checked_with_no_ledger(project, tmp_path):
     project.cli("log", "check", proof, code=1)
     assert "whose log" in elsewhere.cli("log", "check", proof, code=2).stderr
     assert "no entry 999" in project.cli("log", "prove", 999, code=2).stderr
+
+
+def test_a_fork_shows_whichever_side_is_pulled_first(project, auditor, tmp_path):
+    shutil.copytree(project.ledger, tmp_path / "fork")
+    project.replay("other", ledger=tmp_path / "fork", repeat=2)
+    project.replay("other")
+    assert auditor.pull(project.evidence).status == auditor.pull(tmp_path / "fork").status == "ok"
+    assert "from a fork" in auditor.fsck().problems[0]
+
+
+def test_a_key_that_left_the_policy_extends_no_log(project, auditor):
+    auditor.pull(project.ledger)
+    project.replay("other")
+    project.write({"wfledger.toml": "version = 1"})
+    assert reasons(auditor.pull(project.ledger)) == ["untrusted"]
+
+
+def test_what_others_pruned_is_fetched_while_it_is_there(project, auditor, tmp_path):
+    for epsilon in ("1e-1", "1e-2"):
+        project.change_outputs(epsilon)
+        project.replay()
+    auditor.push()
+    assert (
+        "name that key"
+        in project.cli("gc", "--keep-days", 0, env={"WFLEDGER_KEY": ""}, code=2).stderr
+    )
+    project.cli("gc", "--keep-days", 0)
+    assert auditor.push().status == auditor.pull().status == "ok"
+    assert auditor.fsck().pruned == 0
+    assert prune(keep_days=0, ledger=auditor.ledger).pruned == auditor.fsck().pruned == 2
+    assert auditor.pull().objects == 0

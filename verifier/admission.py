@@ -4,11 +4,10 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from ..attest.dsse import UntrustedError, read_statement
+from ..attest.dsse import UntrustedError, read_produced
 from ..ledger.store import Ledger
 from ..schemas.config import Policy
 from ..schemas.evidence import Evidence
-from ..schemas.statements import Replay
 from .compacting import expand
 from .dependencies import Dependencies
 from .evidence import Attested, Run, not_isolated, not_logged, open_evidence, source_mismatches
@@ -84,7 +83,7 @@ def admit(
 
 def _awaits_signature(evidence: Evidence, name: str) -> bool:
     try:
-        replay = read_statement(expand(evidence, None, name).envelope, Replay).predicate
+        replay = read_produced(expand(evidence, None, name).envelope)
     except UntrustedError:
         return False
     return bool(replay.log_key) and not evidence.bundle and len(evidence.envelope.signatures) < 2

@@ -23,6 +23,12 @@ from ..schemas.statements import Replay, RunClaim, Source, TestRun
 from .dependencies import Dependencies
 from .fingerprints import fingerprint
 
+_WANTED = "the policy wants the key kept from the code under test"
+_WAYS = {
+    "launcher": "a --launcher that cannot read it",
+    "separate_signing": "--sign-later with the key out of reach",
+}
+
 
 @dataclass(frozen=True)
 class Run:
@@ -62,20 +68,20 @@ def open_evidence(evidence: Evidence, policy: Policy, ledger: Ledger | None = No
 
 def not_isolated(attested: Attested, policy: Policy) -> str | None:
     """`evidence-signed`, under a policy that wants the key kept from the code under test."""
-    replay, allowed = attested.statement, policy.require_isolation
-    if not allowed or not isinstance(replay, Replay):
+    said, allowed = attested.statement, policy.require_isolation
+    if not allowed:
         return None
-    # The log's key was there while the cases ran, so its signature is not a separate one.
-    later = any(key.public_key != replay.log_key for key in attested.signers.values())
-    if "separate_signing" in allowed and replay.separate_signing and replay.log_key and later:
+    # A key that was there while the code ran made no separate signature.
+    exposed = (said.log_key, *said.keys_at_hand)
+    later = any(key.signer not in exposed for key in attested.signers.values())
+    separate = said.separate_signing and said.log_key and later
+    if isinstance(said, TestRun):  # pytest has no launcher.
+        return None if separate else f"{_WANTED}, by --sign-later"
+    if not said.runs or (separate and "separate_signing" in allowed):
         return None
-    exposed = [run.case for run in replay.runs if run.roots and not run.isolated]
-    if not exposed if "launcher" in allowed else not replay.runs:
+    if "launcher" in allowed and all(run.isolated for run in said.runs if run.roots):
         return None
-    ways = {"launcher": "a --launcher that cannot read it", "separate_signing": "--sign-later"}
-    return "the policy wants the key kept from the worker, by " + " or ".join(
-        map(ways.__getitem__, allowed)
-    )
+    return f"{_WANTED}, by " + " or ".join(_WAYS[way] for way in allowed)
 
 
 def not_logged(attested: Attested) -> str | None:
@@ -139,7 +145,7 @@ def _lists_of(
 
 def _not_in_log(attested: Attested, signer: TrustedKey) -> str | None:
     statement, proof, origins = attested.statement, attested.evidence.proof, signer.origins
-    origin, named = statement.origin, statement.log_key if isinstance(statement, Replay) else None
+    origin, named = statement.origin, statement.log_key
     try:
         key = PublicKey.from_text(named or signer.public_key or "")
     except ValueError:

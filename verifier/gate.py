@@ -30,7 +30,7 @@ from .dependencies import Dependencies
 from .equality import Equality
 from .planner import Plan, gaps, make_plan
 from .policy_changes import policy_changes
-from .project import Project, load_base, load_head, no_cases, trusted_policy
+from .project import Project, load_base, load_head, no_cases, trusted_policy, with_revocations
 from .receipts import ReceiptWriter, describe
 from .suites import suite_problems
 from .verdict import CHECKS, CaseVerdict, Check, CheckName, Problem, Verdict, why_not
@@ -59,7 +59,8 @@ def verify(
             f"base and head are both {new.id[:12]}, so there is no change to verify",
             hint="name the branch or commit that the change is to join, or pass --all",
         )
-    trusted = trusted_policy(old, policy)
+    written = trusted_policy(old, policy)
+    trusted = written if policy else with_revocations(written, git)
     store = Ledger.locate(ledger, git.root)
     if sigstore and receipt is None:
         raise InputError("--sigstore signs a receipt", hint="add --receipt FILE")
@@ -90,8 +91,7 @@ def verify(
             "which only a policy with `require_tests` checks"
         )
     if writer is not None and verdict.passed:
-        notes = [attested.evidence.proof.checkpoint for attested in admitted.files]
-        said = describe(verdict, new, trusted, notes, all_cases, reference_index)
+        said = describe(verdict, new, written, admitted.files, all_cases, reference_index)
         verdict.warnings.extend(writer.write(said, plan, files, store))
     return verdict
 

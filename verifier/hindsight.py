@@ -6,10 +6,12 @@ from typing import TypeVar
 
 import msgspec
 
+from ..attest.retirement import is_by
 from ..ledger.checkpoint import parse_checkpoint
 from ..ledger.copies import SignedLog
 from ..ledger.fsck import Entries
 from ..schemas import entries as kinds
+from ..schemas.config import Policy
 from ..schemas.errors import some
 from ..schemas.statements import Predicate, Receipt, Replay, RunClaim, Statement
 
@@ -40,8 +42,36 @@ def audit_receipts(
         for origin, statements in replays.items():
             found += histories[origin].concealed(receipt, statements)
         problems += (f"the receipt for {receipt.head[:12]}: {text}" for text in found)
-    notes = [f"some receipts rest on entries of {o} that are not here; pull it" for o in unchecked]
+    taken = (
+        e for log in entries.values() for e in log.values() if isinstance(e, kinds.EvidenceEntry)
+    )
+    for head in filter(None, (parse_checkpoint(entry.checkpoint) for entry in taken)):
+        log = logs.get(head.origin)
+        if log and log.head.size < head.size:
+            unchecked.add(head.origin)
+        elif log and log.root(head.size) != head.root:
+            problems.append(
+                f"evidence that was pulled is from a fork of {head.origin} at size {head.size}"
+            )
+    notes = [
+        f"receipts or evidence rest on entries of {o} that are not here; pull it" for o in unchecked
+    ]
     return list(dict.fromkeys(problems)), sorted(notes)
+
+
+def signed_out_of_time(entries: dict[str, Entries], policy: Policy) -> Iterator[str]:
+    """Notes on the statements that the policy no longer takes."""
+    for name, key in policy.keys.items():
+        for origin, log in entries.items() if key.status != "active" else ():
+            pinned = (pin.size for pin in key.checkpoints if pin.origin == origin)
+            start = max(pinned, default=0) if key.status == "retired" else 0
+            late = [
+                str(at)
+                for at, e in log.items()
+                if at >= start and isinstance(e, kinds.Signed) and is_by(e, key)
+            ]
+            if late:
+                yield f"{name!r} is {key.status}, so entry {some(late)} of {origin} does not count"
 
 
 def predicate_of(entry: kinds.Signed, kind: type[P]) -> P | None:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ..ledger.git import Commit, Git
 from ..schemas.case import Case
 from ..schemas.config import (
@@ -143,6 +145,21 @@ def trusted_policy(base: Commit, override: str | Path | None) -> Policy:
     except InputError as error:
         hint = "to land the fix, pass --policy with a copy that you have reviewed"
         raise InputError(str(error), hint=hint) from None
+
+
+def with_revocations(policy: Policy, git: Git) -> Policy:
+    """A key that was revoked after base is no better for that. This can only take trust away."""
+    tip = git.branch(policy.protected_branch)
+    try:
+        now = trusted_policy(tip, None) if tip else policy
+    except InputError:
+        return policy
+    revoked = {key.signer for key in now.keys.values() if key.status == "revoked"}
+    keys = {
+        name: replace(key, status="revoked") if key.signer in revoked else key
+        for name, key in policy.keys.items()
+    }
+    return replace(policy, keys=keys)
 
 
 def ambient_policy(git: Git, override: str | Path | None) -> tuple[Policy, str]:

@@ -23,8 +23,9 @@ from ..schemas.entries import ReceiptEntry
 from ..schemas.errors import InputError, WfledgerError
 from ..schemas.records import Result, now, pretty, sha256
 from ..schemas.statements import Envelope, PassedCase, Receipt
+from .evidence import Attested
 from .planner import Plan
-from .project import ambient_policy, trusted_policy
+from .project import ambient_policy, trusted_policy, with_revocations
 from .verdict import CaseVerdict, Verdict
 
 
@@ -43,7 +44,7 @@ def describe(
     verdict: Verdict,
     head: Commit,
     policy: Policy,
-    checkpoints: Sequence[str],
+    evidence: Sequence[Attested],
     all_cases: bool,
     reference_index: str | None,
 ) -> Receipt:
@@ -62,7 +63,8 @@ def describe(
         cases={case_id: _passed(case) for case_id, case in verdict.cases.items()},
         checks=tuple(check.name for check in verdict.checks),
         policy_changes=tuple(verdict.policy_changes),
-        checkpoints=tuple(checkpoints),
+        producers=tuple(sorted({k.signer for file in evidence for k in file.signers.values()})),
+        checkpoints=tuple(file.evidence.proof.checkpoint for file in evidence),
         verified_at=now(),
         verifier_version=version("wfledger"),
     )
@@ -167,11 +169,17 @@ def check_receipt(
         trusted, source = ambient_policy(git, policy)
         notes.append(f"trust comes from {source}")
     result = partial(ReceiptCheck, base_checked=old is not None, notes=notes)
+    current = trusted if policy else with_revocations(trusted, git)
     try:
-        signer, receipt, _ = open_receipt(Path(path), trusted, Ledger.locate(ledger, git.root))
+        signer, receipt, _ = open_receipt(Path(path), current, Ledger.locate(ledger, git.root))
     except dsse.UntrustedError as error:
         return result(status="rejected", problems=[f"{path}: {error}"])
-    problems = []
+    revoked = (
+        n
+        for n, k in current.keys.items()
+        if k.status == "revoked" and k.signer in receipt.producers
+    )
+    problems = [f"it rests on evidence from {name!r}, who is revoked" for name in revoked]
     if (receipt.head, receipt.tree) != (new.id, new.tree):
         problems.append(f"it is for commit {receipt.head[:12]}, but head is {new.id[:12]}")
     if old and receipt.base != old.id:

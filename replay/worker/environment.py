@@ -86,6 +86,24 @@ def describe(
     }
 
 
+def torch_build() -> str:
+    """Names the Python, torch, CUDA and C++ ABI that an extension would be compiled for."""
+    import hashlib
+    import importlib.util
+    import sysconfig
+
+    names = ("CUDA_HOME", "CXX", "TORCH_CUDA_ARCH_LIST")
+    state = hashlib.sha256(
+        f"{sysconfig.get_config_var('SOABI')}{[*map(os.getenv, names)]}".encode()
+    )
+    spec = importlib.util.find_spec("torch")
+    # These hold its version, its CUDA's and its ABI flag, and spare importing it.
+    for name in ("version.py", "share/cmake/Torch/TorchConfig.cmake") if spec else ():
+        with suppress(OSError):
+            state.update((Path((spec and spec.origin) or "").parent / name).read_bytes())
+    return f"py{sys.version_info[0]}{sys.version_info[1]}-{state.hexdigest()[:12]}"
+
+
 def _runtime(torch: Any, facts: dict[str, str]) -> dict[str, Any]:
     return {
         "python": platform.python_version(),

@@ -73,9 +73,9 @@ def _probe(wanted: dict[str, bool]) -> dict[str, Any]:
         importlib.import_module("numpy")
         if wanted["cuda"]:
             importlib.import_module("torch").cuda.init()
+        return {"build": environment.torch_build()}
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}
-    return {}
 
 
 def _die_with(launcher: int) -> None:

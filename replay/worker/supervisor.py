@@ -18,7 +18,7 @@ from .strays import RUN_MARKER, stop_marked
 def main(preloaded: set[str]) -> None:
     request = json.loads(sys.stdin.buffer.readline())
     request["launcher"] = os.getpid()
-    request["isolated"] = bool(request["key_file"]) and not _can_read(request["key_file"])
+    request["isolated"] = _is_isolated(request["key_file"], request["user"])
     with tempfile.TemporaryFile() as stdin:
         stdin.write(json.dumps(request).encode())
         stdin.seek(0)
@@ -39,12 +39,14 @@ def main(preloaded: set[str]) -> None:
     sys.exit(128 - status if status < 0 else status)
 
 
-def _can_read(path: str) -> bool:
+def _is_isolated(key_file: str | None, signer: int | None) -> bool:
+    if not key_file:
+        return signer is not None and os.geteuid() not in (0, signer)
     try:
-        open(path, "rb").close()
+        open(key_file, "rb").close()
     except OSError:
-        return False
-    return True
+        return True
+    return False
 
 
 def _open_up(top: str) -> None:

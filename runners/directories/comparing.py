@@ -2,15 +2,11 @@
 
 import math
 import tempfile
-import zipfile
-import zlib
 from contextlib import ExitStack
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 from ...ledger.arrays import Stored, unravel
-from ...replay.decoders import DecodeError
 from ...schemas.case import Case
 from ...schemas.dtypes import is_float, nonfinite
 from ...schemas.errors import InputError, some
@@ -20,7 +16,7 @@ from ...verifier.differences import recipe_changes
 from ...verifier.numerics import measure
 from .manifest import MANIFEST
 from .parity import level, runtime_changes
-from .reading import RunDirectory, UnsoundError
+from .reading import RunDirectory, UnsoundError, readable_archives
 
 Report = dict[str, Any]
 
@@ -36,9 +32,9 @@ def compare(reference: Path, candidate: Path, atol: float = 0, rtol: float = 0) 
 
 
 def compare_runs(old: RunDirectory, new: RunDirectory, atol: float, rtol: float) -> Report:
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wfledger-")))
-        try:
+    try:
+        with readable_archives(), ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wfledger-")))
             old.check()
             new.check()
             case = case_of(new)
@@ -47,25 +43,20 @@ def compare_runs(old: RunDirectory, new: RunDirectory, atol: float, rtol: float)
             want = old.arrays(scratch / "reference", ignored, stack)
             got = new.arrays(scratch / "candidate", ignored, stack)
             left_out = level(want, got, old.manifest, new.manifest)
-            _check_shapes(want, got)
-            outputs = {
-                name: _measure(name, want[name], got[name], case, atol, rtol)
-                for name in sorted(want)
-            }
-        except (UnsoundError, DecodeError) as error:
-            return {"status": "failed", "error": str(error)}
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            ValueError,
-            RuntimeError,
-            TokenError,
-        ) as error:
-            return {"status": "failed", "error": f"an archive of arrays is damaged: {error}"}
+            outputs = compare_arrays(want, got, case, atol, rtol)
+    except UnsoundError as error:
+        return {"status": "failed", "error": str(error)}
     status = "passed" if all(output["passed"] for output in outputs.values()) else "failed"
     report = {"status": status, "atol": atol, "rtol": rtol, "outputs": outputs}
     return report | ({"not_compared": left_out} if left_out else {})
+
+
+def compare_arrays(
+    want: dict[str, Stored], got: dict[str, Stored], case: Case, atol: float, rtol: float
+) -> dict[str, Report]:
+    """Raises UnsoundError if they cannot be compared."""
+    _check_shapes(want, got)
+    return {name: _measure(name, want[name], got[name], case, atol, rtol) for name in sorted(want)}
 
 
 def case_of(run: RunDirectory) -> Case:

@@ -44,6 +44,8 @@ class DirectoryManifest(msgspec.Struct, frozen=True, kw_only=True):
     source_revision: str | None = None
     runtime: dict[str, Any] | None = None
     exported_files: tuple[str, ...] = ()
+    # Where the run was before `import-reference` moved it. Its exports may still say so.
+    relocated_from: tuple[str, ...] = ()
     sequence_events: tuple[dict[str, str], ...] = ()
     error: str | None = None
     traceback: str | None = None

@@ -58,10 +58,14 @@ def level(
     ]
     for name in left_out:
         del ours[name]
+    widen(ours, theirs)
+    return sorted(left_out)
+
+
+def widen(ours: dict[str, Stored], theirs: dict[str, Stored]) -> None:
     for name, array in ours.items():
         if array.dtype == "bfloat16" and name in theirs and theirs[name].dtype == "float32":
             ours[name] = Stored("float32", array.shape, partial(_widened, array))
-    return sorted(left_out)
 
 
 @contextmanager

@@ -3,17 +3,19 @@
 import math
 import shutil
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
+from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 
 from ...ledger.arrays import Stored
 from ...ledger.hashing import hash_file
-from ...replay.decoders import decode
+from ...replay.decoders import DecodeError, decode
 from ...replay.decoders.arrays import decode_npy
 from ...replay.decoders.common import within_limit
 from ...replay.worker.capture import Capture
@@ -25,6 +27,24 @@ from .manifest import ARRAYS, MANIFEST, DirectoryManifest
 
 class UnsoundError(Exception):
     """The directory is not a whole, passed run."""
+
+
+@contextmanager
+def readable_archives() -> Iterator[None]:
+    """Turns each way in which stored arrays can be damaged into UnsoundError."""
+    try:
+        yield
+    except DecodeError as error:
+        raise UnsoundError(str(error)) from None
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        ValueError,
+        RuntimeError,
+        TokenError,
+    ) as error:
+        raise UnsoundError(f"an archive of arrays is damaged: {error}") from None
 
 
 class RunDirectory:
@@ -56,7 +76,7 @@ class RunDirectory:
         """Their paths in the directory, and the aliases for paths that their content may have."""
         if own := self.manifest.wfledger:
             return [file.name for file in own.exports], own.aliases
-        names, aliases = set(), {}
+        names, aliases = set(), dict.fromkeys(self.manifest.relocated_from, "${OUTPUT_DIR}")
         for recorded in self.manifest.exported_files:
             # It is absolute, on the host that ran it. The longest tail that is here is the file.
             parts = PurePosixPath(recorded).parts

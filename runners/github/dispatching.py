@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -44,8 +45,11 @@ def dispatch(
     control, git = control_settings(), Git()
     new = git.commit(head, "head")
     old = base_on_github(git, base)
-    project = load_head(new)
-    files = (parse_evidence(read_file(Path(path)), path) for path in evidence)
+    verdict = verify(old.id, new.id, evidence=evidence, reference_index=control.reference_index)
+    result = partial(Dispatched, base=old.id, head=new.id, problems=verdict.problems)
+    if not verdict.passed:
+        return result(status="rejected", characters=0)
+    project, files = load_head(new), (parse_evidence(read_file(Path(p)), p) for p in evidence)
     text = b"".join(render_evidence(compact(file, project)) for file in files).decode()
     inputs = {"source_revision": new.id, "base_revision": old.id, "evidence_json": text}
     if (size := len(json.dumps(inputs))) > INPUT_LIMIT:
@@ -53,15 +57,10 @@ def dispatch(
             f"even compact, the inputs have {size} characters, and GitHub takes {INPUT_LIMIT}",
             hint="replay only what `plan` selects, or give the file to `verify` another way",
         )
-    verdict = verify(old.id, new.id, evidence=evidence, reference_index=control.reference_index)
-    if verdict.passed:
-        with connect(repository, progress) as github:
-            path = f"actions/workflows/{workflow_file(control.path, WORKFLOW_PATH)}/dispatches"
-            github.post(path, {"ref": control.branch, "inputs": inputs})
-    status: Literal["dispatched", "rejected"] = "dispatched" if verdict.passed else "rejected"
-    return Dispatched(
-        status=status, base=old.id, head=new.id, characters=size, problems=verdict.problems
-    )
+    with connect(repository, progress) as github:
+        path = f"actions/workflows/{workflow_file(control.path, WORKFLOW_PATH)}/dispatches"
+        github.post(path, {"ref": control.branch, "inputs": inputs})
+    return result(status="dispatched", characters=size)
 
 
 def retry(workflow: str, head: str, *, repository: str | None, progress: Progress) -> list[int]:

@@ -24,7 +24,6 @@ ARTIFACT, MEMBER = "trusted-inference-evidence", "receipt.json"
 
 _MAX_RECEIPT = 2 << 20
 _MAX_CANDIDATES = 30
-_POLL_SECONDS = 10
 
 
 class Fetched(Result, kw_only=True, frozen=True):
@@ -46,8 +45,9 @@ def fetch(
     repository: str | None,
     wait: float,
     progress: Progress,
+    unsent: bool = False,
 ) -> Fetched:
-    """`wait` is how long to wait for a control run that is still going."""
+    """It will `wait` for a control run that is going, or with `unsent`, for one to start."""
     control, git = control_settings(), Git()
     old, new = base_on_github(git, base), git.commit(head, "head")
     prepare_output(out)
@@ -73,10 +73,10 @@ def fetch(
                     continue
                 write_atomically(out, data)
                 return Fetched(status="valid", problems=[], run_id=run.id, receipt=receipt)
-            if not going or time.monotonic() >= deadline:
+            if not (going or unsent) or time.monotonic() >= deadline:
                 break
-            progress.say("waiting for the control workflow")
-            time.sleep(min(_POLL_SECONDS, max(0, deadline - time.monotonic())))
+            progress.say(f"waiting for a receipt for {new.id} against {old.id}")
+            time.sleep(min(10 if going else 60, max(0, deadline - time.monotonic())))
     missing = (
         f"there is no receipt for {new.id[:12]} against {old.id[:12]}; on the GPU host, run "
         f"`wfledger replay --base {old.id} --head {new.id} --out evidence.json`, then "

@@ -3,6 +3,9 @@ name: wfledger
 
 on:
   pull_request:
+    # A pass against another base must not follow a pull request that is pointed here later.
+    branches: @BRANCHES@
+    types: [opened, synchronize, reopened, edited]
   merge_group:
   push:
     branches: @BRANCHES@
@@ -13,7 +16,7 @@ jobs:
   inference-replay:
     name: inference-replay
     runs-on: ubuntu-24.04
-    timeout-minutes: 20
+    timeout-minutes: 60
     permissions:
       contents: read
       actions: read # To fetch the receipt.

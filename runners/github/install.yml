@@ -12,4 +12,4 @@
             exit 2
           fi
           python -I -m venv "$RUNNER_TEMP/wfledger"
-          "$RUNNER_TEMP/wfledger/bin/python" -I -m pip install --quiet "wfledger@EXTRAS@ @ $SOURCE"
+          "$RUNNER_TEMP/wfledger/bin/python" -I -m pip install --quiet "wfledger[sigstore] @ $SOURCE"

@@ -8,24 +8,30 @@ from typing import Any, Literal
 
 from ...ledger.files import prepare_output, write_atomically
 from ...ledger.git import Git
-from ...schemas.decoding import parse_json, read_file
-from ...schemas.errors import InputError, WfledgerError
-from ...schemas.records import Result, pretty
+from ...schemas.decoding import convert, parse_json, read_file
+from ...schemas.errors import InputError, WfledgerError, some
+from ...schemas.paths import matches
+from ...schemas.records import Result, canonical, pretty
 from ...verifier import Verdict, plan, verify
+from ...verifier.project import protected_tip
 from ..progress import Progress
 from .fetching import Fetched, fetch
 from .runs import CONTROL_REF, base_on_github, control_settings
+
+_BRANCHES = "WFLEDGER_GATED_BRANCHES"
 
 
 class GateOutcome(Result, kw_only=True, frozen=True):
     """`verdict` is that of no evidence. If it is a rejection, `fetched` decides."""
 
     status: Literal["verified", "no_inference_changes", "rejected", "uncovered"]
-    verdict: Verdict
+    verdict: Verdict | None
     fetched: Fetched | None
 
 
-def gate(plan_file: Path, receipt: Path, *, wait: float, progress: Progress) -> GateOutcome:
+def gate(
+    plan_file: Path, receipt: Path, *, wait: float, queue_wait: float, progress: Progress
+) -> GateOutcome:
     """`plan_file` is written whatever happens."""
     prepare_output(plan_file)
     try:
@@ -35,11 +41,24 @@ def gate(plan_file: Path, receipt: Path, *, wait: float, progress: Progress) -> 
         write_atomically(plan_file, pretty({"status": "error", "error": ascii(str(error))[1:-1]}))
         raise
     control = control_settings()
+    event = os.environ.get("GITHUB_EVENT_NAME")
+    if event == "push" and base == head:  # A new branch, made from the protected one.
+        return GateOutcome(status="no_inference_changes", verdict=None, fetched=None)
     verdict = verify(base, head, reference_index=control.reference_index)
     if verdict.passed or "plan-covered" in verdict.failed:
         status = verdict.status if verdict.passed else "uncovered"
         return GateOutcome(status=status, verdict=verdict, fetched=None)
-    found = fetch(receipt, base=base, head=head, repository=None, wait=wait, progress=progress)
+    # A failure ejects a change from the queue, so there the gate waits for the host as well.
+    queued = event == "merge_group"
+    found = fetch(
+        receipt,
+        base=base,
+        head=head,
+        repository=None,
+        wait=queue_wait if queued else wait,
+        progress=progress,
+        unsent=queued,
+    )
     passed = found.receipt.status if found.receipt else "rejected"
     return GateOutcome(status=passed, verdict=verdict, fetched=found)
 
@@ -49,6 +68,7 @@ def control(receipt: Path, *, key: str | None, sigstore: bool) -> Verdict:
     if (ref := os.environ.get("GITHUB_REF")) != f"refs/heads/{settings.branch}":
         raise InputError(f"this ran on {ref}", hint=f"dispatch it on the branch in {CONTROL_REF}")
     base, head = (_commit(inputs, name) for name in ("base_revision", "source_revision"))
+    _check_base(Git(), base)
     text = str(inputs.get("evidence_json") or "").strip()
     # One file as it was written, or several compact ones, each on its own line.
     files = (
@@ -67,6 +87,20 @@ def control(receipt: Path, *, key: str | None, sigstore: bool) -> Verdict:
             key=key,
             sigstore=sigstore,
         )
+
+
+def _check_base(git: Git, base: str) -> None:
+    """Any other commit could bring its own policy, or hold the very change that is in question."""
+    listed = os.environ.get(_BRANCHES, "").encode() or canonical([protected_tip(git)[0]])
+    names = [
+        name.replace("\\", "")
+        for name in convert(parse_json(listed, _BRANCHES), list[str], _BRANCHES)
+    ]
+    patterns = (*names, *(f"gh-readonly-queue/{name}/*" for name in names))
+    flags = ("--format=%(refname:lstrip=3)", "--contains", git.commit(base, "base").id)
+    branches = git.output("for-each-ref", *flags, "refs/remotes/origin").decode(errors="replace")
+    if not any(matches(branch, patterns) for branch in branches.split()):
+        raise InputError(f"base {base[:12]} is not on {some(names)}", hint="dispatch with --base")
 
 
 def _revisions(git: Git) -> tuple[str, str]:

@@ -35,10 +35,9 @@ def write_workflows(branches: Sequence[str], *, sigstore: bool) -> Workflows:
     protected = config.protected_branch
     # To GitHub these are patterns, and a branch's own name must match only itself.
     patterns = [re.sub(r"([+!])", r"\\\1", protected), *branches]
-    identities = sigstore or any(key.identity for key in config.keys.values())
     values = {
         "BRANCHES": json.dumps(list(dict.fromkeys(patterns)), ensure_ascii=False),
-        "INSTALL": _template("install").replace("@EXTRAS@", "[sigstore]" * identities),
+        "INSTALL": _template("install"),
         "SIGN": _template("keyless" if sigstore else "keyed"),
         "IDENTITY": "\n      id-token: write # To sign the receipt." * sigstore,
     }

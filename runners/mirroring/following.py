@@ -26,7 +26,7 @@ _MEMORY = "mirror.json"
 
 
 class Memory(Record, kw_only=True, frozen=True):
-    """The keys that have signed a mirror's head, and where it was pulled from."""
+    """The keys that were accepted for a mirror by hand or at first sight, and its sources."""
 
     keys: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
@@ -155,7 +155,9 @@ def _is_whole(remote: RemoteLog) -> bool:
 
 def _remember(mirror: Journal, trust: HeadTrust, source: str) -> None:
     old, signed = memory_of(mirror), mirror.signed_head()
-    keys = [signed.public_key] if signed and trust.fault(signed) is None else []
+    keys = (
+        [signed.public_key] if signed and signed.public_key in (*trust.named, *trust.known) else []
+    )
     new = Memory(keys=(*sorted({*old.keys, *keys}),), sources=(*sorted({*old.sources, source}),))
     if new != old:
         write_atomically(mirror.folder / _MEMORY, canonical(new))

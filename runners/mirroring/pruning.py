@@ -74,19 +74,23 @@ def prune(
 
 def _repository_locks(given: Sequence[Path]) -> list[Entries]:
     """An approver may have accepted this ledger's runs elsewhere, and on any branch."""
-    found: list[bytes | None] = []
+    found: dict[bytes | None, str] = {}
     with suppress(HistoryError):
-        git = Git()
-        tips = git.output("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes")
-        found = [Commit(git, oid).read(LOCK_FILE) for oid in set(tips.decode().split())]
-        found += [read_file(git.root / LOCK_FILE)] if (git.root / LOCK_FILE).is_file() else []
+        git, form = Git(), "--format=%(objectname) %(refname:short)"
+        tips = git.output("for-each-ref", form, "refs/heads", "refs/remotes").decode(
+            errors="replace"
+        )
+        for oid, name in dict(line.split() for line in tips.split("\n") if line).items():
+            found[Commit(git, oid).read(LOCK_FILE)] = f"{LOCK_FILE} on the branch {name}"
+        if (git.root / LOCK_FILE).is_file():
+            found[read_file(git.root / LOCK_FILE)] = LOCK_FILE
         given = given or [path for path in [git.root / CONFIG_FILE] if path.exists()]
     if not given and not any(found):
         raise InputError(
             "nothing here says which outputs are references",
             hint=f"run this in the repository, or pass --lock {LOCK_FILE}",
         )
-    return [parse_lock(data, f"a branch's {LOCK_FILE}") for data in set(found) if data]
+    return [parse_lock(data, where) for data, where in found.items() if data]
 
 
 def _kept(logs: list[list[kinds.Entry]], locks: list[Entries], since: float) -> Iterator[str]:

@@ -87,12 +87,14 @@ class _Pull:
 
     def fetch_objects(self) -> int:
         objects, logs = self._own.objects, self._own.logs()
-        uses = object_uses({origin: log.entries() for origin, log in logs.items()})
+        uses = object_uses(
+            {origin: log.entries() for origin, log in logs.items()}, self._own.journal.origin
+        )
         wanted = {
             use.digest: use
             for use in uses
             if use.origin in self.entries
-            and not use.pruned
+            and not use.pruned_here
             and objects.fault(use.digest, use.size, deep=False)
         }
         (self._own.folder / "tmp").mkdir(exist_ok=True)
@@ -111,7 +113,9 @@ class _Pull:
     def _follow(self, origin: str, remote: RemoteLog) -> None:
         log, key = self._own.mirror(origin), remote.last().checkpoints[-1].public_key
         signed = log.signed_head() if log.exists() else None
-        known = [*memory_of(log).keys, *([signed.public_key] if signed else [])]
+        known = list(memory_of(log).keys)
+        if signed and self._policy is None:
+            known.append(signed.public_key)
         if not known and self._policy is None and key not in self._accepted:
             known = [key]
             self.warnings.append(f"with no policy here, {origin} is trusted to be signed by {key}")

@@ -42,7 +42,7 @@ def push(destination: str, *, ledger: str | Path | None = None) -> Transfer:
             refused.append(
                 error.about(origin, log.signed_head(), last.checkpoints[-1] if last else None)
             )
-    uses = object_uses({origin: log.entries() for origin, log in logs.items()})
+    uses = object_uses({origin: log.entries() for origin, log in logs.items()}, own.journal.origin)
     sent, faults = _send_objects(own, store, [use for use in uses if use.origin in starts])
     if faults:
         problem = f"{some(faults, 3, '; ')}; run `wfledger fsck --deep`"

@@ -123,3 +123,25 @@ def test_its_catalog_bindings_and_baseline(data, repo):
     assert baseline.by_key["cogvideox-2b-t2v@cogvideox-2b-t2v"].required_case_ids == (
         "cogvideox-2b-t2v-short",
     )
+
+
+def test_its_sample_runs_import(data, tmp_path):
+    sample, folder = data / "worldfoundry/sample", Repo(tmp_path)
+    flags = ("--source", sample / "reference", "--matrix", sample / "cases.json")
+    found = folder.json("host", "import-reference", *flags, "--destination", "state/reference")
+    assert found["cases"] == ["toy-call", "toy-seq"]
+    index = json.loads((tmp_path / "state/reference/accepted-index.json").read_text())
+    assert [*index] == ["schema_version", "original_root", "cases"]
+    manifest = json.loads((tmp_path / "state/reference/toy-seq/manifest.json").read_text())
+    assert manifest["exported_files"] == [str(tmp_path / "state/reference/toy-seq/export/a.mp4")]
+    assert audit(folder, sample, sample / "candidate") == folder.json(
+        "audit",
+        "--matrix",
+        sample / "cases.json",
+        "--source-root",
+        sample / "src",
+        "--reference",
+        "state/reference",
+        "--candidate",
+        sample / "candidate",
+    )

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...attest.keys import without_credentials
 from ...ledger.git import Git
 from ...ledger.hashing import hash_file, printable
 from ...schemas.errors import HistoryError, InputError
@@ -34,7 +35,7 @@ def collect(selection: Sequence[str], python: str) -> SuiteManifest:
         shutil.copy(Path(__file__).with_name("plugin.py"), Path(scratch, "wfledger_collection.py"))
         result = Path(scratch, "collection.json")
         # The environment must not narrow the very list that it is to be checked against.
-        environment = {k: v for k, v in os.environ.items() if k != "PYTEST_ADDOPTS"}
+        environment = without_credentials(os.environ) | {"PYTEST_ADDOPTS": ""}
         environment["PYTHONPATH"] = os.pathsep.join(
             filter(None, [scratch, os.environ.get("PYTHONPATH")])
         )

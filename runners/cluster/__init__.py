@@ -1,0 +1,1 @@
+"""`replay --ray`: the same launcher and worker, as Ray tasks."""

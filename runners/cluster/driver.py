@@ -1,0 +1,211 @@
+"""Submits runs to Ray, which does the scheduling. Every attempt is logged and signed here."""
+
+import logging
+import os
+import re
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import current_thread, main_thread
+from typing import Any
+
+import ray
+
+from ...ledger.hashing import hash_file
+from ...replay.interpreter import Interpreter
+from ...replay.outcome import Outcome
+from ...schemas import entries
+from ...schemas.errors import InputError
+from ...schemas.records import sha256
+from ...verifier.references import claimed_references
+from ..controller import controller_digest
+from ..recorder import Recorder
+from . import node
+from .placing import Placement, Placer, alive_nodes
+from .shipping import pack
+
+_ATTEMPTS = 3
+_LOST = (
+    ray.exceptions.NodeDiedError,
+    ray.exceptions.WorkerCrashedError,
+    ray.exceptions.ObjectLostError,
+    ray.exceptions.LocalRayletDiedError,
+)
+
+
+@dataclass
+class _Flight:
+    start: entries.Start
+    placement: Placement
+    attempt: int
+    stream: Any
+    folder: Path
+    began: float = field(default_factory=time.monotonic)
+    outcome: Outcome | None = None
+
+
+def run_on_cluster(
+    address: str, recorder: Recorder, cases: Sequence[str], repeat: int
+) -> dict[str, list[entries.Run]]:
+    """Each case's runs in the order in which they ended, the lost ones too."""
+    if not cases:
+        return {}
+    # Ray prints its news of lost nodes to stdout, which is for results.
+    with (
+        redirect_stdout(sys.stderr),
+        _connected(address),
+        tempfile.TemporaryDirectory(dir=recorder.ledger.folder) as folder,
+    ):
+        driver = _Driver(recorder, cases, Path(folder))
+        try:
+            for case_id in cases:
+                for _ in range(repeat):
+                    driver.submit(case_id, 1)
+            while driver.flights:
+                driver.advance()
+        finally:
+            driver.abandon()
+    return driver.ended
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address.startswith("ray://"):
+        raise InputError(
+            "Ray Client cannot stream outputs", hint="run this on a node, with --ray auto"
+        )
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, include_dashboard=False)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"cannot join the Ray cluster at {address}: {str(error).partition(chr(10))[0]}",
+            hint="run this on one of its nodes, with HOST:PORT or `auto`",
+        ) from None
+    if current_thread() is main_thread():
+        signal.signal(signal.SIGTERM, handler)  # Ray's own would exit without logging the attempts.
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _task(settings: node.Settings, task: node.Task, snapshot: list[Any]) -> Iterator[object]:
+    # In a list, the snapshot stays a reference, which a node that has it need not fetch.
+    yield from node.run(settings, task, lambda: ray.get(snapshot[0]))
+
+
+class _Driver:
+    def __init__(self, recorder: Recorder, cases: Sequence[str], folder: Path) -> None:
+        self._recorder, self._folder, project = recorder, folder, recorder.head.project
+        self.flights: list[_Flight] = []
+        self.ended: dict[str, list[entries.Run]] = {case_id: [] for case_id in cases}
+        self._settings = _settings(recorder, cases)
+        placer = Placer(self._settings)
+        self._placements = {
+            c: placer.place(c, project.cases[c], claimed_references(project.lock, c)) for c in cases
+        }
+        data, self._missing = pack(project.commit, recorder.scratch)
+        self._digest, self._snapshot = sha256(data), ray.put(data)
+
+    def submit(self, case_id: str, attempt: int) -> None:
+        head, placement = self._recorder.head, self._placements[case_id]
+        assert head.project.layout is not None
+        start = self._recorder.begin(case_id)
+        task = node.Task(
+            run_id=start.run_id,
+            case_id=case_id,
+            recipe=head.project.cases[case_id].recipe,
+            commit=start.git_commit,
+            snapshot=self._digest,
+            checkout=head.project.commit.git.root,
+            source_roots=head.project.layout.source_roots,
+            own_modules=head.own_modules(case_id),
+            submodules={path for path in self._missing if head.selects(case_id, path)},
+        )
+        # Ray must not retry, or an attempt would go unlogged.
+        remote = ray.remote(_task).options(
+            max_retries=0, _generator_backpressure_num_objects=4, **placement.options()
+        )
+        stream = remote.remote(self._settings, task, [self._snapshot])
+        (folder := self._folder / start.run_id).mkdir()
+        self.flights.append(_Flight(start, placement, attempt, stream, folder))
+        self._recorder.options.progress.say(f"{case_id}: submitted")
+
+    def advance(self) -> None:
+        ready = ray.wait([flight.stream for flight in self.flights], timeout=1)[0]
+        for flight in [flight for flight in self.flights if flight.stream in ready]:
+            try:
+                self._receive(flight, ray.get(next(flight.stream)))
+            except StopIteration:
+                self._end(flight, self._stored(flight))
+            except _LOST as error:
+                self._lose(flight, f"its node or task was lost ({type(error).__name__})")
+            except ray.exceptions.RayError as error:
+                last = str(error).strip().rpartition("\n")[2]
+                self._end(flight, Outcome("crash", f"its task failed: {ascii(last)[1:-1][:500]}"))
+        # Ray would wait for ever for a node that is gone.
+        alive = set() if ready else set(alive_nodes())
+        for flight in [f for f in self.flights if alive and alive.isdisjoint(f.placement.nodes)]:
+            ray.cancel(flight.stream)
+            self._lose(flight, "every node that could run it was lost")
+
+    def abandon(self) -> None:
+        for flight in list(self.flights):
+            ray.cancel(flight.stream)
+            self._end(flight, Outcome("interrupted", "it was interrupted"))
+
+    def _receive(self, flight: _Flight, item: tuple[Any, Any]) -> None:
+        if flight.outcome is None:
+            flight.outcome, flight.began = item[0], time.monotonic() - item[1]
+        elif re.fullmatch(r"[0-9a-f]{64}", item[0]):
+            with (flight.folder / item[0]).open("ab") as file:
+                file.write(item[1])
+
+    def _stored(self, flight: _Flight) -> Outcome:
+        outcome, objects = (
+            flight.outcome or Outcome("crash", "its task sent nothing"),
+            self._recorder.ledger.objects,
+        )
+        arrived = {path.name for path in flight.folder.iterdir() if hash_file(path) == path.name}
+        lists = (outcome.outputs or (), outcome.exports or (), outcome.sources or ())
+        if {outcome.log, *(item.sha256 for items in lists for item in items)} - {None, *arrived}:
+            return Outcome("crash", "what its node sent does not have the digests that it gave")
+        for digest in arrived:
+            objects.take(flight.folder / digest, digest)
+        return outcome
+
+    def _lose(self, flight: _Flight, why: str) -> None:
+        self._end(flight, Outcome("crash", why, launcher="ray"))
+        if flight.attempt < _ATTEMPTS and not flight.placement.nodes.isdisjoint(alive_nodes()):
+            self.submit(flight.start.case_id, flight.attempt + 1)
+
+    def _end(self, flight: _Flight, outcome: Outcome) -> None:
+        case_id = flight.start.case_id
+        self.flights.remove(flight)
+        self.ended[case_id].append(
+            self._recorder.finish(flight.start, outcome, flight.began, case_id)
+        )
+
+
+def _settings(recorder: Recorder, cases: Sequence[str]) -> node.Settings:
+    options, here = recorder.options, Interpreter("", recorder.options.timeout)
+    recipes = " ".join(recorder.head.project.cases[case_id].recipe for case_id in cases)
+    named = set(re.findall(r"\$\{?(\w+)", recipes))
+    launcher = options.launcher
+    return node.Settings(
+        controller=controller_digest(),
+        python=None if options.python is None else str(options.python),
+        timeout=options.timeout,
+        launcher=launcher if launcher is None or isinstance(launcher, str) else tuple(launcher),
+        # Ray sets a task's thread count itself, and that is part of an environment.
+        pinned=here.pinned(deterministic=False),
+        defaults={name: value for name, value in here.expandable.items() if name in named},
+        cache=options.cache,
+    )

@@ -1,0 +1,96 @@
+"""A process that outlives a suite's controller, and clears up however that ended.
+
+It reads notes from the controller until the pipe closes, as it does even on SIGKILL.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from ...replay.worker.strays import marked
+from ...schemas.profile import Holder
+from .holder import HolderError, restart_holder
+from .leases import Device
+from .state import SUITE_MARKER, State
+
+HOLDER_LOG = "gpu-holder.log"
+
+_START = (
+    f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); import {__name__} as g; g.main()"
+)
+
+
+class Duties(msgspec.Struct, kw_only=True):
+    """`holder` is set for as long as it is owed a restart."""
+
+    state_root: str
+    run_id: str
+    scratch: str | None = None
+    holder: Holder | None = None
+    devices: tuple[Device, ...] = ()
+
+
+class Guardian:
+    def __init__(self, pipe: IO[bytes], duties: Duties) -> None:
+        self._pipe, self.duties = pipe, duties
+
+    def tell(self) -> None:
+        """Call it after each change to `duties`."""
+        with suppress(BrokenPipeError):
+            self._pipe.write(msgspec.json.encode(self.duties) + b"\n")
+
+
+@contextmanager
+def guarded(duties: Duties) -> Iterator[Guardian]:
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-c", _START, json.dumps(sys.path)],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    assert process.stdin is not None
+    with process.stdin:
+        guardian = Guardian(process.stdin, duties)
+        guardian.tell()
+        yield guardian
+        if duties.holder is None:
+            process.kill()
+            process.wait()
+
+
+def try_restart(duties: Duties) -> bool:
+    """Whether nothing more is owed. Raises HolderError."""
+    log = Path(duties.state_root, HOLDER_LOG)
+    return duties.holder is None or (
+        not marked(SUITE_MARKER, duties.run_id)
+        and restart_holder(duties.holder, duties.devices, log)
+    )
+
+
+def main() -> None:
+    *_, last, _ = sys.stdin.buffer.read().split(b"\n")
+    duties = msgspec.json.decode(last, type=Duties)
+    state = State(duties.state_root)
+    with suppress(OSError):  # A full disk must not keep the holder down.
+        if report := state.report(duties.run_id):
+            latest = state.latest()
+            state.settle(latest if latest and latest.run_id == report.run_id else report)
+    if duties.scratch:
+        shutil.rmtree(duties.scratch, ignore_errors=True)
+    try:
+        while not try_restart(duties):
+            time.sleep(0.5)
+    except HolderError as error:
+        if report := state.report(duties.run_id):
+            report.holder_error = str(error)
+            state.save(report)

@@ -1,0 +1,94 @@
+"""Stops and restarts the script with which a lab occupies its idle GPUs.
+
+Suites that want it stopped share a lock. The last to leave restarts it, once no GPU is leased.
+"""
+
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...schemas.errors import WfledgerError
+from ...schemas.profile import Holder
+from ...schemas.records import sha256
+from .leases import Device, try_lease, try_lock
+
+_PATIENCE = 30
+
+
+class HolderError(WfledgerError):
+    """The script did not do as it was asked."""
+
+
+def stop_holder(holder: Holder) -> int:
+    """It stays stopped until the returned descriptor is closed."""
+    deadline = time.monotonic() + 3 * _PATIENCE
+    while (descriptor := try_lock(_lock_name(holder), shared=True)) is None:
+        if time.monotonic() > deadline:
+            raise HolderError("another suite is stuck restarting the GPU holder")
+        time.sleep(0.05)
+    # A script may fail to stop what is not running. All that matters is that it is not.
+    status = _ask(holder, "--stop")
+    deadline = time.monotonic() + (0 if status else _PATIENCE)
+    while _ask(holder, "--status") == 0:
+        if time.monotonic() > deadline:
+            os.close(descriptor)
+            raise HolderError(f"{holder.script} still runs after --stop", hint="stop it by hand")
+        time.sleep(0.1)
+    return descriptor
+
+
+def restart_holder(holder: Holder, devices: Sequence[Device], log: Path) -> bool:
+    """False if the GPUs are still in use. Raises HolderError."""
+    if (descriptor := try_lock(_lock_name(holder))) is None:
+        return False
+    try:
+        if (lease := try_lease(devices, len(devices))) is None:
+            return False
+        lease.release()
+        if _ask(holder, "--status") != 0:
+            _start(holder, log)
+        return True
+    finally:
+        os.close(descriptor)
+
+
+def _start(holder: Holder, log: Path) -> None:
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            ["bash", holder.script, *holder.start_args],
+            cwd=Path(holder.script).parent,
+            env=os.environ | holder.env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline and not process.poll():
+        said = log.read_text(errors="replace")
+        if all(text in said for text in holder.ready_patterns) and _ask(holder, "--status") == 0:
+            return
+        time.sleep(0.1)
+    raise HolderError(f"{holder.script} did not become ready", hint=f"see {log}")
+
+
+def _ask(holder: Holder, flag: str) -> int | None:
+    quiet = subprocess.DEVNULL
+    try:
+        return subprocess.call(
+            ["bash", holder.script, flag],
+            env=os.environ | holder.env,
+            stdin=quiet,
+            stdout=quiet,
+            stderr=quiet,
+            timeout=_PATIENCE,
+        )
+    except subprocess.TimeoutExpired:
+        raise HolderError(f"`{holder.script} {flag}` did not end", hint="check it") from None
+
+
+def _lock_name(holder: Holder) -> str:
+    return f"holder-{sha256(os.fsencode(os.path.realpath(holder.script)))[:16]}"

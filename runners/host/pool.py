@@ -1,0 +1,110 @@
+"""Runs cases side by side on whichever GPUs are free, longest first."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from tempfile import mkdtemp
+from threading import Event
+from typing import NamedTuple
+
+from ...replay.launcher import Launcher
+from ...replay.outcome import Outcome
+from ...schemas import entries
+from ...schemas.errors import WfledgerError
+from ..recorder import Recorder
+from .leases import Lease, try_lease
+from .preflight import Job, on_devices
+
+
+class Attempt(NamedTuple):
+    job: Job
+    start: entries.Start
+    began: float
+    lease: Lease
+
+
+class OutOfTimeError(WfledgerError):
+    """Cases are left, for the next suite to resume."""
+
+
+class Pool:
+    """Only the launchers run in threads. All that is logged is logged from the caller's."""
+
+    def __init__(self, recorder: Recorder, finish: Callable[[Attempt, Outcome], None]) -> None:
+        self._recorder, self._finish = recorder, finish
+        self._running: dict[Future[Outcome], Attempt] = {}
+        self._stop = Event()
+        # Each has a snapshot of its own, so that what one case reads or writes is its alone.
+        self._idle: SimpleQueue[Launcher] = SimpleQueue()
+
+    def run(self, jobs: Sequence[Job], deadline: float, lease_wait: float) -> None:
+        waiting = sorted(jobs, key=lambda job: -job.expected_seconds)
+        self._idle.put(self._recorder.first_launcher)
+        with ThreadPoolExecutor(len(jobs) or 1) as threads:
+            try:
+                busy_at = time.monotonic()
+                while waiting or self._running:
+                    if time.monotonic() > deadline:
+                        raise OutOfTimeError("the suite ran past `suite_timeout_seconds`")
+                    for job, lease in self._leased(waiting):
+                        waiting.remove(job)
+                        self._start(threads, job, lease)
+                    if self._running:
+                        self._collect(wait(self._running, 0.1, FIRST_COMPLETED).done)
+                        busy_at = time.monotonic()
+                    elif time.monotonic() - busy_at > lease_wait:
+                        raise OutOfTimeError("no GPU came free within `lease_wait_seconds`")
+                    else:
+                        time.sleep(0.02)
+            finally:
+                self._stop.set()
+                self._collect(wait(self._running).done)
+
+    def _leased(self, waiting: Sequence[Job]) -> Iterator[tuple[Job, Lease]]:
+        for job in list(waiting):
+            # The cases that take no GPU share the CPU, so they go one at a time.
+            may_start = job.gpus or all(attempt.job.gpus for attempt in self._running.values())
+            if may_start and (lease := try_lease(job.devices, job.gpus)) is not None:
+                yield job, lease
+
+    def _start(self, threads: ThreadPoolExecutor, job: Job, lease: Lease) -> None:
+        recorder = self._recorder
+        head, case_id = recorder.head, job.case_id
+        needed = {p for p in recorder.first_launcher.snapshot.missing if head.selects(case_id, p)}
+        own, interpreter = head.own_modules(case_id), on_devices(job.interpreter, lease.devices)
+        interpreter = replace(interpreter, holding=lease.descriptors, stop=self._stop)
+        attempt = Attempt(job, recorder.begin(case_id), time.monotonic(), lease)
+
+        def launch() -> Outcome:
+            launcher = self._launcher(bool(interpreter.prefix))
+            try:
+                case = head.project.cases[case_id]
+                return launcher.run(
+                    attempt.start.run_id, case, interpreter, own, needed.__contains__
+                )
+            finally:
+                self._idle.put(launcher)
+
+        recorder.options.progress.say(f"{case_id}: running")
+        self._running[threads.submit(launch)] = attempt
+
+    def _launcher(self, shared: bool) -> Launcher:
+        try:
+            return self._idle.get_nowait()
+        except Empty:
+            if shared:
+                self._recorder.scratch.chmod(0o711)
+            return self._recorder.launcher(Path(mkdtemp(dir=self._recorder.scratch)))
+
+    def _collect(self, done: set[Future[Outcome]]) -> None:
+        for future in done:
+            attempt = self._running.pop(future)
+            attempt.lease.release()
+            try:
+                outcome = future.result()
+            except (OSError, WfledgerError) as error:
+                outcome = Outcome("setup", ascii(str(error))[1:-1])
+            self._finish(attempt, outcome)

@@ -1,0 +1,153 @@
+"""Checks each case's reference, assets and environment before any weights load."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...replay.interpreter import Interpreter
+from ...replay.outcome import RunError
+from ...replay.preflight import Probe, foreseen_changes, needs_cuda, probe_environment
+from ...schemas.errors import InputError, some
+from ...schemas.host_report import EnvironmentReport
+from ...schemas.manifest import Environment, File
+from ...schemas.profile import Profile
+from ...verifier.differences import file_changes, recipe_changes
+from ...verifier.references import Reference
+from ..directories.reading import UnsoundError
+from ..recorder import Recorder
+from . import imported
+from .imported import ImportedReference
+from .leases import Device
+
+_EXTENSIONS = "TORCH_EXTENSIONS_DIR"
+
+
+@dataclass
+class Job:
+    """One case. The lock's `references` come before an `imported` one."""
+
+    case_id: str
+    references: list[Reference]
+    imported: ImportedReference | None
+    interpreter: Interpreter
+    gpus: int
+    # From here on, what the preflight found. `devices` are those where it has a reference.
+    assets: tuple[File, ...] = ()
+    devices: list[Device] = field(default_factory=list)
+    environments: list[Environment] = field(default_factory=list)
+    expected_seconds: float = float("inf")
+    problems: list[str] = field(default_factory=list)
+
+
+_Changes = Callable[[Environment], list[str]]
+
+
+class Preflight:
+    def __init__(self, recorder: Recorder, profile: Profile, devices: Sequence[Device]) -> None:
+        self._recorder, self._profile, self._devices = recorder, profile, devices
+        self._probes: dict[str, Probe | RunError] = {}
+
+    def check(self, job: Job) -> None:
+        if last := self._recorder.ledger.latest_run(job.case_id, None):
+            job.expected_seconds = last.seconds if last.outputs else float("inf")
+        try:
+            job.assets = self._recorder.assets(job.case_id)
+        except InputError as error:
+            job.problems.append(str(error))
+        try:
+            cuda, changes = self._against_imported(job) if job.imported else self._against_lock(job)
+            self._place(
+                job, cuda or self._recorder.head.project.cases[job.case_id].requires_gpu, changes
+            )
+        except (InputError, UnsoundError, RunError) as error:
+            job.problems.append(str(error))
+
+    def _against_lock(self, job: Job) -> tuple[bool, _Changes]:
+        known = [reference.manifest for reference in job.references]
+        recipe = self._recorder.head.project.cases[job.case_id].recipe
+        if known and not job.problems and all(m.assets != job.assets for m in known):
+            changes = some(file_changes(known[0].assets, job.assets), 20)
+            job.problems.append(f"its assets are not the reference's: {changes}")
+        if known and all(m.recipe != recipe for m in known):
+            keys = some(recipe_changes(known[0].recipe, recipe)) or "key order"
+            job.problems.append(f"its recipe is not the reference's in {keys}")
+        cuda = any(needs_cuda(m.environment) for m in known)
+        # A case may have references both with and without a GPU.
+        cuda = cuda and bool(job.gpus or all(needs_cuda(m.environment) for m in known))
+        return cuda, lambda here: min(
+            (foreseen_changes(m.environment, here) for m in known), key=len, default=[]
+        )
+
+    def _against_imported(self, job: Job) -> tuple[bool, _Changes]:
+        assert job.imported is not None
+        theirs, case = job.imported.open(), self._recorder.head.project.cases[job.case_id]
+        if not job.problems:
+            job.problems += imported.asset_changes(theirs, job.assets)
+        job.problems += imported.recipe_changes(theirs, case, job.interpreter.expandable)
+        if job.expected_seconds == float("inf"):
+            job.expected_seconds = theirs.manifest.elapsed_seconds
+        cuda = bool((theirs.manifest.runtime or {}).get("gpu"))
+        return cuda, lambda here: imported.environment_changes(theirs, here, loaded=False)
+
+    def _place(self, job: Job, cuda: bool, changes: _Changes) -> None:
+        # Without CUDA every device gives the same answer, and with it every device of one model.
+        groups: dict[str, list[Device]] = {}
+        for device in self._devices if job.gpus else ():
+            groups.setdefault(device.model if cuda else "", []).append(device)
+        found = []
+        for devices in groups.values() or [[]]:
+            probe = self._probe(job.interpreter, devices[:1], cuda)
+            found.append(changes(probe.environment))
+            if not found[-1]:
+                job.devices += devices
+                job.environments.append(probe.environment)
+        if all(found):
+            nearest = min(found, key=len)
+            job.problems.append(f"its environment is not the reference's: {some(nearest, 20)}")
+        elif len(job.devices) < job.gpus:
+            job.problems.append(f"it takes {job.gpus} GPUs, and {len(job.devices)} here would do")
+        # One that the profile names becomes the parent, since no two builds can share it.
+        variables = job.interpreter.variables
+        parent = variables.get(_EXTENSIONS) or Path(self._profile.state_root, "extensions")
+        cache = {_EXTENSIONS: str(Path(parent, probe.build))}
+        job.interpreter = replace(job.interpreter, variables={**variables, **cache})
+
+    def _probe(self, interpreter: Interpreter, devices: Sequence[Device], cuda: bool) -> Probe:
+        interpreter = replace(
+            on_devices(interpreter, devices), timeout=min(300, max(60, interpreter.timeout))
+        )
+        key = json.dumps([interpreter.python, interpreter.variables, cuda], sort_keys=True)
+        if key not in self._probes:
+            try:
+                self._probes[key] = probe_environment(interpreter, cuda=cuda)
+            except RunError as error:
+                self._probes[key] = error
+        if isinstance(found := self._probes[key], RunError):
+            raise found
+        return found
+
+
+def on_devices(interpreter: Interpreter, devices: Sequence[Device]) -> Interpreter:
+    """A launcher, such as Slurm's, may choose the GPUs where this host has none."""
+    visible = {"CUDA_VISIBLE_DEVICES": ",".join(device.id for device in devices)}
+    variables = {k: v for k, v in interpreter.variables.items() if k not in visible}
+    return replace(
+        interpreter, variables=variables | (visible if devices or not interpreter.prefix else {})
+    )
+
+
+def describe_environments(jobs: Sequence[Job], profile: Profile) -> list[EnvironmentReport]:
+    groups: dict[str, list[Job]] = {}
+    for job in jobs:
+        own = profile.for_case(job.case_id)
+        groups.setdefault(json.dumps([own.python, own.env], sort_keys=True), []).append(job)
+    return [
+        EnvironmentReport(
+            python=group[0].interpreter.python,
+            cases=[job.case_id for job in group],
+            preflight="passed" if all(job.environments for job in group) else "failed",
+            extension_cache=group[0].interpreter.variables.get(_EXTENSIONS),
+        )
+        for group in groups.values()
+    ]

@@ -1,0 +1,115 @@
+"""A profile's `state_root`.
+
+runner.lock     held by the one suite that is running
+latest.json     the last report
+runs/ID/        report.json, evidence.json and a log for each case
+history/        the reports of runs that are no longer kept
+"""
+
+import fcntl
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from ...ledger.files import locked, write_atomically
+from ...replay.worker.strays import stop_marked
+from ...schemas.errors import WfledgerError
+from ...schemas.host_report import HostReport
+from ...schemas.records import pretty
+
+# Every process of a suite's cases inherits this variable, set to the suite's id.
+SUITE_MARKER = "WFLEDGER_SUITE"
+
+_RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
+
+
+class BusyError(WfledgerError):
+    """A suite is running."""
+
+
+class State:
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root)
+
+    @contextmanager
+    def exclusively(self, patience: float) -> Iterator[None]:
+        self.root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        deadline = time.monotonic() + patience
+        with (self.root / "runner.lock").open("ab") as file:
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if time.monotonic() >= deadline:
+                    raise BusyError(f"another suite is using {self.root}", hint="let it end")
+                time.sleep(0.05)
+            yield
+
+    def save(self, report: HostReport) -> None:
+        (folder := self.root / "runs" / report.run_id).mkdir(parents=True, exist_ok=True)
+        with locked(self.root / "report.lock"):
+            latest = self.latest()
+            if latest is None or latest.run_id == report.run_id or report.status == "running":
+                write_atomically(self.root / "latest.json", pretty(report))
+            write_atomically(folder / "report.json", pretty(report))
+
+    def latest(self) -> HostReport | None:
+        return _read(self.root / "latest.json")
+
+    def report(self, run_id: str) -> HostReport | None:
+        return _read(self.root / "runs" / run_id / "report.json")
+
+    def reports(self) -> list[HostReport]:
+        """Ours, newest first."""
+        found = filter(None, (self.report(folder.name) for folder in self._runs()))
+        return sorted(found, key=lambda report: report.started_at, reverse=True)
+
+    def settle(self, report: HostReport) -> None:
+        """Ends a suite whose controller is known to be dead."""
+        if report.status == "running":
+            report.status, report.error = (
+                "failed",
+                "the controller was killed, or the host went down",
+            )
+            stop_descendants(report)
+            self.save(report)
+
+    def settle_all(self) -> None:
+        """The caller holds the state `exclusively`."""
+        latest = self.latest()
+        if latest and latest.status != "running" and self.report(latest.run_id) != latest:
+            self.save(latest)  # It had ended, and was killed between its last two writes.
+        for report in filter(None, (*self.reports(), latest)):
+            self.settle(report)
+
+    def retain(self, count: int, current: str) -> None:
+        """WorldFoundry's runs count too, since they have the same names."""
+        started = {report.run_id: report.started_at for report in self.reports()}
+        runs = sorted(self._runs(), key=lambda run: (run.name[:16], started.get(run.name, "")))
+        for folder in [run for run in reversed(runs) if run.name != current][count - 1 :]:
+            if (folder / "report.json").is_file():
+                (self.root / "history").mkdir(exist_ok=True)
+                data = (folder / "report.json").read_bytes()
+                write_atomically(self.root / "history" / f"{folder.name}.json", data)
+            shutil.rmtree(folder)
+
+    def _runs(self) -> list[Path]:
+        named = (path for path in self.root.glob("runs/*") if _RUN_ID.fullmatch(path.name))
+        return [path for path in named if path.is_dir() and not path.is_symlink()]
+
+
+def stop_descendants(report: HostReport) -> None:
+    if left := stop_marked(SUITE_MARKER, report.run_id):
+        report.cleanup_error = f"these processes could not be stopped: {left}"
+
+
+def _read(path: Path) -> HostReport | None:
+    with suppress(OSError, ValueError):
+        report = msgspec.json.decode(path.read_bytes(), type=HostReport)
+        return report if _RUN_ID.fullmatch(report.run_id) else None
+    return None

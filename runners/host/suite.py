@@ -1,0 +1,125 @@
+"""`wfledger host run`: one suite, from its first report to its last, however it ends."""
+
+import os
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from ...replay.process import new_run_id
+from ...schemas.errors import WfledgerError
+from ...schemas.host_report import HostReport, Status
+from ...schemas.profile import Profile, read_profile
+from ...schemas.records import digest, now
+from ..progress import Progress
+from .cases import Cases, Request
+from .guardian import Duties, Guardian, guarded, try_restart
+from .holder import HolderError, stop_holder
+from .pool import OutOfTimeError
+from .state import BusyError, State, stop_descendants
+
+
+def run_suite(profile_file: Path, request: Request, progress: Progress) -> HostReport:
+    """What keeps the suite from starting is reported, and then raised."""
+    profile = read_profile(profile_file)
+    state, began = State(profile.state_root), time.monotonic()
+    with state.exclusively(patience=2):
+        state.settle_all()
+        earlier, run_id = state.reports(), new_run_id()
+        report = HostReport(
+            status="running",
+            mode="preflight" if request.preflight_only else "replay",
+            run_id=run_id,
+            run_root=str(state.root / "runs" / run_id),
+            started_at=now(),
+            profile_sha256=digest(profile),
+        )
+        with guarded(Duties(state_root=profile.state_root, run_id=run_id)) as guardian:
+            try:
+                state.save(report)
+                _run(Cases(profile, request, report, state, progress), guardian, earlier, began)
+            except (OutOfTimeError, HolderError) as error:
+                report.error = str(error)
+            except BaseException as error:
+                interrupted = isinstance(error, KeyboardInterrupt)
+                report.error = "it was interrupted" if interrupted else ascii(str(error))[1:-1]
+                raise
+            finally:
+                with _uninterrupted():
+                    _clear_up(report, profile, state, guardian)
+                    report.elapsed_seconds = round(time.monotonic() - began, 3)
+                    state.save(report)
+    return report
+
+
+def host_status(profile_file: Path) -> HostReport:
+    state = State(read_profile(profile_file).state_root)
+    with suppress(BusyError), state.exclusively(patience=0):
+        state.settle_all()
+    if (report := state.latest()) is None:
+        raise WfledgerError(f"{state.root} has no report of ours", hint="run `wfledger host run`")
+    return report
+
+
+def _run(cases: Cases, guardian: Guardian, earlier: Sequence[HostReport], began: float) -> None:
+    profile, report = cases.profile, cases.report
+    with cases.recording(), ExitStack() as holding:
+        guardian.duties.scratch = str(cases.recorder.scratch)
+        guardian.tell()
+        if not cases.preflight():
+            return
+        left = cases.resume(earlier)
+        if profile.gpu_holder and left:
+            guardian.duties.holder, guardian.duties.devices = profile.gpu_holder, (*cases.devices,)
+            guardian.tell()
+            holding.callback(os.close, stop_holder(profile.gpu_holder))
+        try:
+            cases.run(left, began + profile.suite_timeout_seconds)
+        except OutOfTimeError:
+            cases.conclude()
+            raise
+        cases.conclude()
+        report.resume_since = None
+
+
+def _clear_up(report: HostReport, profile: Profile, state: State, guardian: Guardian) -> None:
+    stop_descendants(report)
+    try:
+        if try_restart(guardian.duties):
+            guardian.duties.holder = None
+        else:
+            report.warnings.append(
+                "the GPUs are still in use; the holder restarts once they are not"
+            )
+    except HolderError as error:
+        report.holder_error, guardian.duties.holder = str(error), None
+    guardian.tell()
+    try:
+        state.retain(profile.retain_runs, report.run_id)
+    except OSError as error:
+        report.retention_error = ascii(str(error))[1:-1]
+    report.status = _outcome(report)
+
+
+def _outcome(report: HostReport) -> Status:
+    if report.error or report.cleanup_error or report.holder_error:
+        return "failed"
+    if not report.selected_cases:
+        return "no_inference_changes"
+    if report.mode == "preflight":
+        return "preflight_passed"
+    passed = [name for name, case in report.cases.items() if case.status == "passed"]
+    return "passed" if report.evidence and {*passed} == {*report.selected_cases} else "failed"
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    # A handler that does nothing, since the holder would inherit a signal that is ignored.
+    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = [signal.signal(stop, lambda *_: None) for stop in stops]
+    try:
+        yield
+    finally:
+        for stop, handler in zip(stops, before, strict=True):
+            signal.signal(stop, handler)
