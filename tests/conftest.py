@@ -37,6 +37,12 @@ def isolated(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_default_key(tmp_path_factory, monkeypatch):
+    """A key that one test puts in the default place is not there for the next."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+
+
 @pytest.fixture(scope="session")
 def template(tmp_path_factory, isolated):
     repo = start_project(tmp_path_factory.mktemp("template") / "repo")
