@@ -31,6 +31,7 @@ _SECTIONS = {
     },
     "A GPU host": {"host": "host"},
     "Other gates": dict.fromkeys(("coverage", "tests"), "gates"),
+    "Benchmarks and metrics": {"eval": "evaluating.command"},
     "Plain run directories": dict.fromkeys(("run", "compare", "audit"), "directories"),
     "Keys and CI": {"key": "trust", "trust": "trust", "attest": "attesting", "github": "github"},
     "The ledger": dict.fromkeys(("fsck", "hash"), "audit")

@@ -77,4 +77,5 @@ insert into private.statements
 select origin, log_index, kind, sha256(body ->> 'statement'), body ->> 'public_key',
     body ->> 'identity',
     (body ->> 'statement') -> 'subject', (body ->> 'statement') -> 'predicate'
-from batch where kind in ('attestation', 'evidence', 'tests', 'acceptance', 'receipt');
+from batch
+where kind in ('attestation', 'evidence', 'tests', 'acceptance', 'receipt', 'scores', 'validation');

@@ -132,6 +132,33 @@ select id as receipt_id, predicate ->> 'repository' as repository,
 from private.said where kind = 'receipt' order by origin, log_index;
 
 create view scores as
-select body ->> 'benchmark_id' as benchmark_id, body ->> 'model_id' as model_id,
-    body ->> 'metric_id' as metric_id, cast(body ->> 'value' as double) as value, origin, log_index
-from entries where kind = 'score';
+select predicate ->> 'evaluation_id' as evaluation_id, predicate ->> 'benchmark_id' as benchmark_id,
+    predicate ->> 'model_id' as model_id, v.metric_id, coalesce(v.value, 'infinity') as value,
+    v.low, v.high, v.samples, predicate ->> 'method' as method,
+    try_cast(predicate ->> 'complete' as boolean) as complete, predicate -> 'settings' as settings,
+    predicate ->> 'commit' as git_commit, subject ->> '$[0].digest.sha256' as scorecard_sha256,
+    try_cast(predicate ->> 'created_at' as timestamp) as created_at, public_key, origin, log_index
+from (
+    select *, unnest(from_json(predicate -> 'scores', '[{
+        "metric_id": "varchar", "value": "double", "low": "double", "high": "double",
+        "samples": "bigint"
+    }]')) as v
+    from private.said where kind = 'scores'
+) order by origin, log_index, metric_id;
+
+create view score_inputs as
+select predicate ->> 'evaluation_id' as evaluation_id, v.name, v.sha256, v.size
+from (
+    select predicate, unnest(from_json(predicate -> 'inputs', '[{
+        "name": "varchar", "sha256": "varchar", "size": "bigint"
+    }]')) as v
+    from private.said where kind = 'scores'
+);
+
+create view validations as
+select predicate ->> 'kind' as kind, predicate ->> 'id' as entry_id,
+    predicate ->> 'variant' as variant, predicate ->> 'outcome' as outcome,
+    predicate -> 'stages' as stages, json_extract_string(predicate, '$.blockers[*]') as blockers,
+    predicate ->> 'commit' as git_commit,
+    try_cast(predicate ->> 'created_at' as timestamp) as created_at, public_key, origin, log_index
+from private.said s where s.kind = 'validation' order by origin, log_index;

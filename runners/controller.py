@@ -5,7 +5,7 @@ from pathlib import Path
 from ..ledger.hashing import hash_file
 from ..schemas.records import digest
 
-_PACKAGES = ("attest", "cli", "ledger", "replay", "runners", "schemas", "verifier")
+_PACKAGES = ("attest", "cli", "evaluation", "ledger", "replay", "runners", "schemas", "verifier")
 
 
 def controller_files() -> dict[str, Path]:

@@ -133,6 +133,14 @@ class ReceiptEntry(Signed, kw_only=True, frozen=True, tag="receipt"):
     """The statement of a receipt."""
 
 
+class ScoresEntry(Signed, kw_only=True, frozen=True, tag="scores"):
+    """The statement of an evaluation."""
+
+
+class ValidationEntry(Signed, kw_only=True, frozen=True, tag="validation"):
+    """The statement of a validation report."""
+
+
 class Pruned(_Entry, kw_only=True, frozen=True, tag="pruned"):
     """Objects that `gc` was about to remove, and the size of each log when it decided that."""
 
@@ -142,7 +150,15 @@ class Pruned(_Entry, kw_only=True, frozen=True, tag="pruned"):
 
 
 Part = RecipePart | FilesPart | OutputsPart | EnvironmentPart | PackagesPart
-Statement = AttestationEntry | EvidenceEntry | TestsEntry | AcceptanceEntry | ReceiptEntry
+Statement = (
+    AttestationEntry
+    | EvidenceEntry
+    | TestsEntry
+    | AcceptanceEntry
+    | ReceiptEntry
+    | ScoresEntry
+    | ValidationEntry
+)
 Entry = Start | Run | Part | Tensors | Statement | Pruned
 
 _DECODER: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)

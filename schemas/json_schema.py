@@ -15,6 +15,7 @@ from .lock import Lock
 from .matrix import Matrix
 from .profile import Profile
 from .records import pretty
+from .scores import Scores, Validation
 from .segment import Segment
 from .statements import Acceptance, Envelope, Receipt, Replay, Statement, TestRun
 from .suite import SuiteManifest
@@ -33,6 +34,8 @@ _FORMATS = {
     "acceptance-statement": Statement[Acceptance],
     "receipt-statement": Statement[Receipt],
     "tests-statement": Statement[TestRun],
+    "scores-statement": Statement[Scores],
+    "validation-statement": Statement[Validation],
     "log-entry": Entry,
     "segment": Segment,
     "profile": Profile,

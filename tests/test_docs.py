@@ -139,8 +139,8 @@ def test_the_schemas_are_current_and_real_files_meet_them(project, tmp_path):
 
 
 def test_the_public_names_are_the_documented_ones():
-    rows = re.findall(r"^\| `(wfledger\.\w+)` \| (.*) \|$", page("docs/contributing.md"), re.M)
-    assert len(rows) == 3
+    rows = re.findall(r"^\| `(wfledger\.[\w.]+)` \| (.*) \|$", page("docs/contributing.md"), re.M)
+    assert len(rows) == 4
     for module, names in rows:
         assert sorted(re.findall(r"`(\w+)`", names)) == sorted(
             importlib.import_module(module).__all__

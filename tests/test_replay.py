@@ -360,7 +360,7 @@ def test_no_process_outlives_a_run(repo, tmp_path):
 
 def test_the_time_limit(repo):
     ran = repo.run("import time\ndef run():\n    time.sleep(600)", options={"timeout": 0.5})
-    assert (ran.failure, ran.error) == ("timeout", "it timed out after 0.5 s; raise --timeout")
+    assert (ran.failure, ran.error) == ("timeout", "it timed out after 0.5 s; raise the time limit")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""`wfledger eval`: a module for each group of its commands."""

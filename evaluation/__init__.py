@@ -1,0 +1,1 @@
+"""Benchmark catalogs, metrics, scorecards and readiness."""

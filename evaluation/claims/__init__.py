@@ -1,0 +1,1 @@
+"""Signed validation reports, and the readiness that is recomputed from them."""

@@ -1,0 +1,104 @@
+"""Finds every metric: a module in `builtin/` with a `METRIC`, or an entry point that names one."""
+
+import pkgutil
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from ...schemas.errors import InputError, suggest
+from ..plugins import load_plugins
+from . import builtin
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    """`higher_is_better` is None where neither direction is better.
+
+    A metric of the family `existing_results` scores one row of results. One with a `parameter`
+    is written `id:VALUE`, and may go without that if it is `optional`.
+    """
+
+    id: str
+    family: str
+    description: str
+    higher_is_better: bool | None
+    compute: Callable[..., Any] = field(repr=False)
+    aliases: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    parameter: str | None = None
+    optional: bool = False
+
+    def describe(self) -> dict[str, Any]:
+        keys = ("id", "aliases", "family", "higher_is_better", "tags", "description")
+        prefix = f"{self.id}:" if self.parameter else None
+        return {key: getattr(self, key) for key in keys} | {"parameterized_prefix": prefix}
+
+
+class Registry:
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self.entries = tuple(sorted(metrics, key=lambda metric: metric.id))
+        self._by_key: dict[str, Metric] = {}
+        for metric in self.entries:
+            for name in (metric.id, *metric.aliases):
+                if (other := self._by_key.setdefault(_key(name), metric)) is not metric:
+                    raise InputError(
+                        f"the metrics {other.id} and {metric.id} both go by `{name}`",
+                        hint="rename the one from a plug-in, or uninstall it",
+                    )
+
+    def get(self, name: str) -> Metric:
+        stem, colon, value = name.partition(":")
+        if (metric := self._by_key.get(_key(stem))) is None:
+            raise InputError(
+                f"there is no metric `{name}`",
+                hint=suggest(stem, (entry.id for entry in self.entries))
+                or "see `wfledger eval metric list`",
+            )
+        if colon and not metric.parameter:
+            raise InputError(f"`{name}`: {metric.id} takes no `:`", hint=f"write `{metric.id}`")
+        if colon and not value.strip():
+            raise _needs_value(name, metric)
+        return metric
+
+    def canonical_metric_id(self, name: str) -> str:
+        """What follows a colon keeps its spelling: it is a name in the user's results."""
+        metric, value = self.get(name), name.partition(":")[2].strip()
+        if metric.parameter and not metric.optional and not value:
+            raise _needs_value(name, metric)
+        return f"{metric.id}:{value}" if value else metric.id
+
+
+@cache
+def default_metric_registry() -> Registry:
+    names = (module.name for module in pkgutil.iter_modules(builtin.__path__))
+    own = (import_module(f"{builtin.__name__}.{name}").METRIC for name in names)
+    plugins = load_plugins("wfledger.metrics", lambda found: isinstance(found, Metric), "a Metric")
+    return Registry([*own, *plugins.values()])
+
+
+def list_metric_registry_entries() -> tuple[Metric, ...]:
+    return default_metric_registry().entries
+
+
+def validate_metric_ids(names: Iterable[str]) -> dict[str, Any]:
+    """`ok`, the `metrics` that resolved, the `unknown_metrics`, and why under `errors`."""
+    registry, known, errors = default_metric_registry(), [], {}
+    for name in [names] if isinstance(names, str) else names:
+        try:
+            known.append(
+                {"metric_id": name, "canonical_metric_id": registry.canonical_metric_id(name)}
+            )
+        except InputError as error:
+            errors[name] = str(error)
+    return {"ok": not errors, "metrics": known, "unknown_metrics": list(errors), "errors": errors}
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[-_\s]", "", name).casefold()
+
+
+def _needs_value(name: str, metric: Metric) -> InputError:
+    return InputError(f"`{name}` is incomplete", hint=f"write `{metric.id}:{metric.parameter}`")

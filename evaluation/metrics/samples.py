@@ -1,0 +1,66 @@
+"""Metrics of one row of results: what they see of it, and how several are applied together."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...schemas.errors import InputError
+from .registry import default_metric_registry
+
+FAMILY = "existing_results"
+DEFAULT = ("artifact_count", "required_artifacts_present")
+
+
+class Sample(NamedTuple):
+    """A row as it was given, its artifacts that really exist, and those that it must have."""
+
+    row: Mapping[str, Any]
+    present: Mapping[str, Path]
+    required: tuple[str, ...]
+
+
+class SampleError(Exception):
+    """Why one sample has no value. It fails that sample, not the evaluation."""
+
+
+class SampleMetrics:
+    """Call it with a row. Relative paths in it start at `folder`."""
+
+    def __init__(self, metrics: Iterable[str], required: Iterable[str]) -> None:
+        registry = default_metric_registry()
+        self.required = tuple(dict.fromkeys(required))
+        self.ids = tuple(dict.fromkeys(map(registry.canonical_metric_id, metrics)))
+        self.directions: dict[str, bool | None] = {}
+        self._calls: list[tuple[Callable[..., Any], str | None, bool | None]] = []
+        for name in dict.fromkeys((*self.ids, *(f"has_artifact:{n}" for n in self.required))):
+            if (metric := registry.get(name)).family != FAMILY:
+                raise InputError(
+                    f"{metric.id} does not score rows of results",
+                    hint=f"use `wfledger eval metric compute {metric.id}`",
+                )
+            value = name.partition(":")[2] or None
+            self._calls.append((metric.compute, value, metric.higher_is_better))
+
+    def __call__(self, row: Mapping[str, Any], folder: str | Path = ".") -> dict[str, float]:
+        from ..rows import locate_artifacts
+
+        located = locate_artifacts(row, Path(folder))
+        return self.score(row, {a.name: a.path for a in located if a.path and not a.problem})
+
+    def score(self, row: Mapping[str, Any], present: Mapping[str, Path]) -> dict[str, float]:
+        sample = Sample(row, present, self.required)
+        values: dict[str, float] = {}
+        for compute, value, direction in self._calls:
+            found = compute(sample, value)
+            for name, number in found.items():
+                if values.setdefault(name, number) != number:
+                    raise SampleError(f"two metrics give `{name}` different values")
+                self.directions.setdefault(name, direction)
+        return values
+
+
+def create_existing_results_metric(
+    metrics: Iterable[str] = DEFAULT, required_artifacts: Iterable[str] = ()
+) -> SampleMetrics:
+    """A function from a row of results to its values."""
+    return SampleMetrics(metrics, required_artifacts)

@@ -1,0 +1,104 @@
+"""Signs results into the ledger, when there is one."""
+
+import os
+import uuid
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from ..attest import dsse
+from ..attest.keys import SigningKey, any_key
+from ..attest.notes import sign_checkpoint
+from ..ledger.git import Commit, Git
+from ..ledger.store import Ledger
+from ..schemas.config import CONFIG_FILE
+from ..schemas.entries import ScoresEntry, ValidationEntry
+from ..schemas.errors import HistoryError
+from ..schemas.manifest import File, by_name, root
+from ..schemas.records import now
+from ..schemas.scores import Method, Score, Scores
+from ..schemas.statements import Envelope
+
+
+def head_commit() -> Commit | None:
+    try:
+        return Git().commit("HEAD", "head")
+    except HistoryError:
+        return None
+
+
+def new_evaluation_id() -> str:
+    return uuid.uuid4().hex
+
+
+def as_one(name: str, files: Iterable[File]) -> File:
+    """Many files as one input."""
+    listed = tuple(files)
+    return File(name=name, sha256=root(listed), size=sum(file.size for file in listed))
+
+
+class Recording:
+    """Made before the work, so that a missing key is found before hours are spent."""
+
+    def __init__(self, ledger: str | None = None, key: str | None = None) -> None:
+        self.given = (ledger, key)
+        self.ledger = _find_ledger(ledger)
+        self.warnings: list[str] = []
+        self._key = any_key(key, self.ledger) if self.ledger else None
+        if self.ledger:
+            self.ledger.prepare()
+
+    def scores(
+        self,
+        subject: tuple[str, str],
+        *,
+        method: Method,
+        scores: Iterable[Score],
+        inputs: Iterable[File],
+        complete: bool = True,
+        settings: Mapping[str, Any] | None = None,
+        benchmark_id: str | None = None,
+        model_id: str | None = None,
+        evaluation_id: str | None = None,
+    ) -> bool:
+        """`subject` is the scorecard's name and digest. Returns whether there was a ledger."""
+        if self._key is None:
+            return False
+        commit = head_commit()
+        statement = Scores(
+            evaluation_id=evaluation_id or new_evaluation_id(),
+            created_at=now(),
+            method=method,
+            complete=complete,
+            scores=tuple(scores),
+            inputs=by_name(inputs),
+            settings=dict(settings or {}),
+            benchmark_id=benchmark_id,
+            model_id=model_id,
+            commit=commit.id if commit else None,
+        )
+        self._append(ScoresEntry, dsse.sign(statement, [subject], self._key), self._key)
+        return True
+
+    def validation(self, envelope: Envelope, key: SigningKey) -> None:
+        self._append(ValidationEntry, envelope, key)
+
+    def _append(
+        self, kind: type[ScoresEntry | ValidationEntry], envelope: Envelope, key: SigningKey
+    ) -> None:
+        if self.ledger:
+            entry = dsse.log_entry(kind, envelope, key.public)
+            assert isinstance(entry, ScoresEntry | ValidationEntry)
+            self.ledger.append([entry], partial(sign_checkpoint, key=key))
+            self.warnings += filter(None, [self.ledger.catch_up()])
+
+
+def _find_ledger(given: str | None) -> Ledger | None:
+    """One that is named, or that of a repository which uses wfledger."""
+    if given or os.environ.get("WFLEDGER_LEDGER"):
+        return Ledger.locate(given)
+    try:
+        ledger = Ledger.locate(None)
+    except HistoryError:
+        return None
+    return ledger if ledger.exists() or ledger.folder.with_name(CONFIG_FILE).exists() else None

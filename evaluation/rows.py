@@ -1,0 +1,140 @@
+"""Rows of results or requests, read one at a time, and the files that a row names."""
+
+import codecs
+import json
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+
+from ..schemas.decoding import parse_json, read_file, unique_keys
+from ..schemas.errors import InputError
+
+Row = dict[str, Any]
+
+MAX_LINE = 16 * 2**20
+_WRAPPERS = ("results", "requests", "samples", "rows", "items")
+_DECODER = json.JSONDecoder(object_pairs_hook=unique_keys)
+
+
+class Artifact(NamedTuple):
+    """A file or folder that a row names. With a `problem`, it does not count as being there."""
+
+    name: str
+    reference: dict[str, Any]
+    path: Path | None
+    size: int | None
+    problem: str | None
+
+
+def read_rows(path: Path) -> Iterator[tuple[str, Row]]:
+    """Each row and where it is. JSON Lines stream; a JSON list is read whole."""
+    if _is_one_document(path):
+        value = parse_json(read_file(path), str(path))
+        if isinstance(value, dict):
+            value = next((value[k] for k in _WRAPPERS if isinstance(value.get(k), list)), [value])
+        rows = ((f"{path}, row {number}", row) for number, row in enumerate(value, 1))
+    else:
+        rows = ((where, _parse(line, where)) for where, line in _lines(path))
+    for where, row in rows:
+        if not isinstance(row, dict):
+            raise InputError(f"{where} is not a JSON object", hint="write one object a line")
+        yield where, row
+
+
+def sample_id(row: Row, where: str) -> str:
+    found = row.get("sample_id", row.get("id"))
+    if type(found) not in (str, int) or found == "":
+        raise InputError(f"{where}: `sample_id` is missing", hint="give each row one, as text")
+    return str(found)
+
+
+def locate_artifacts(row: Mapping[str, Any], folder: Path) -> list[Artifact]:
+    listed = row.get("artifacts") or {}
+    if not isinstance(listed, dict):
+        raise InputError("`artifacts` is not an object", hint='write {"NAME": "PATH"}')
+    return [_locate(name, reference, folder) for name, reference in listed.items()]
+
+
+def _locate(name: str, given: object, folder: Path) -> Artifact:
+    reference = given if isinstance(given, dict) else {"uri": given}
+    uri = reference.get("uri") or reference.get("path")
+    if not isinstance(uri, str) or "\0" in uri:
+        return Artifact(name, reference, None, None, "has no `uri`")
+    if uri.startswith("file:"):
+        uri = unquote(urlsplit(uri).path)
+    elif re.match(r"[A-Za-z][\w+.-]+://", uri):
+        return Artifact(name, reference, None, None, f"is at {uri}, which is not a local file")
+    path = folder / uri
+    try:
+        info = os.stat(path)
+        if stat.S_ISDIR(info.st_mode):
+            return Artifact(
+                name, reference, path, None, None if os.listdir(path) else f"{path} is empty"
+            )
+    except OSError as error:
+        return Artifact(name, reference, path, None, f"{path}: {error.strerror}")
+    problem = None if info.st_size else f"{path} is empty"
+    if not stat.S_ISREG(info.st_mode):
+        problem = f"{path} is not a regular file"
+    elif (size := reference.get("size_bytes")) not in (None, info.st_size):
+        problem = f"{path} has {info.st_size} bytes, not {size}"
+    return Artifact(name, reference, path, info.st_size, problem)
+
+
+def _is_one_document(path: Path) -> bool:
+    """By content, since results are often saved under the other suffix."""
+    starts = [line.strip() for _, (_, line) in zip(range(2), _lines(path, cut=True), strict=False)]
+    if not starts or starts[0].startswith("["):
+        return bool(starts)
+    alone = len(starts) == 1 or not starts[0].endswith("}")
+    return (
+        starts[0].startswith("{")
+        and alone
+        and (starts[0] == "{" or path.suffix.lower() == ".json" or len(starts) == 1)
+    )
+
+
+def _lines(path: Path, *, cut: bool = False) -> Iterator[tuple[str, str]]:
+    number = 0
+    try:
+        with path.open("rb") as raw:
+            utf16 = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        with path.open(encoding="utf-16" if utf16 else "utf-8-sig") as file:
+            while line := file.readline(MAX_LINE):
+                number += 1
+                if len(line) >= MAX_LINE and not cut:
+                    raise InputError(
+                        f"{path}, line {number} is longer than the limit of {MAX_LINE >> 20} MiB",
+                        hint="write one row a line",
+                    )
+                if line.strip():
+                    yield f"{path}, line {number}", line
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8", hint="save it as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", hint="check the path") from None
+
+
+def _parse(line: str, where: str) -> Any:
+    """Python writes NaN for a failed score. That fails its sample, not the whole file."""
+    try:
+        row = _DECODER.decode(line)
+        if "\\ud" in line.lower():
+            msgspec.json.encode(row)
+        if line.count("{") + line.count("[") < 64:
+            return row
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return parse_json(
+            re.sub(r"(?<=[:,\[\s])(NaN|-?Infinity)(?=\s*[,}\]])", r'"\1"', line).encode(), where
+        )
+    except InputError as error:
+        message = error.message.replace(f"{where}, line 1,", f"{where},")
+        raise InputError(message, hint=error.hint or "correct that line") from None
