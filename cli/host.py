@@ -77,7 +77,11 @@ def _show_report(report: HostReport, as_json: bool) -> int:
             None, (error, report.cleanup_error, report.holder_error, report.retention_error)
         ):
             say(text, colour="red")
-        say(f"{report.status}: {plural(len(report.selected_cases), 'case')}; see {report.run_root}")
+        commit = f" at {report.source_revision[:12]}" if report.source_revision else ""
+        say(
+            f"started {report.started_at[:16].replace('T', ' ')} UTC{commit}; see {report.run_root}"
+        )
+        say(f"{report.status}: {plural(len(report.selected_cases), 'case')}")
     return {"failed": 1, "running": 2}.get(report.status, 0)
 
 
@@ -144,8 +148,7 @@ def schedule_remove(profile: Path, as_json: bool) -> None:
 
 
 def _show_schedule(found: "Schedule", as_json: bool) -> None:
-    if found.block and not found.current:
-        warn(["the schedule runs another version of wfledger; install it again to change that"])
+    warn(found.warnings)
     if as_json:
         emit(found)
     else:

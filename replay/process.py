@@ -17,7 +17,7 @@ from typing import IO, Any
 from .interpreter import Interpreter
 from .reads import ReadWatcher
 from .sharing import lent
-from .worker.strays import RUN_MARKER, stop_marked
+from .worker.strays import RUN_MARKER, stop_marked, stop_worker
 
 # Loads the worker under a private name and keeps its folder, and the current one, off sys.path.
 _BOOTSTRAP = """
@@ -145,6 +145,8 @@ def _started(
     try:
         yield process
     finally:
+        if process.poll() is None:
+            stop_worker(process.pid)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         with suppress(subprocess.TimeoutExpired):

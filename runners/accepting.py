@@ -1,6 +1,6 @@
 """`wfledger accept`: make a commit's outputs the references."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,11 +12,11 @@ from ..ledger.store import Ledger
 from ..replay.interpreter import DEFAULT_TIMEOUT, profile_interpreter
 from ..schemas.config import LOCK_FILE, Policy
 from ..schemas.decoding import read_file
-from ..schemas.errors import InputError, some, suggest
+from ..schemas.errors import HistoryError, InputError, some, suggest
 from ..schemas.evidence import parse_evidence
 from ..schemas.lock import case_of, entry_key
-from ..schemas.manifest import Parity
-from ..schemas.profile import read_profile
+from ..schemas.manifest import Manifest, Parity
+from ..schemas.profile import Profile, read_profile
 from ..schemas.records import Result
 from ..verifier.admission import Admitted, admit
 from ..verifier.attempts import attempts_like, deciding_runs
@@ -82,7 +82,10 @@ def accept(
         raise InputError("the reason is empty", hint="say why, for whoever audits this")
     if cases and all_cases:
         raise InputError("both case ids and --all were given", hint="choose one")
-    git = Git(repo)
+    host = None if profile is None else read_profile(Path(profile))
+    git = _repository(repo, host)
+    if host is not None:
+        key, ledger = key or host.key, ledger or host.ledger
     after = Dependencies(load_head(git.commit("HEAD", "head"), any_lock=True), cache=True)
     head, before = after.project, _base(after.project, base)
     signer, policy = load_key(key), expected_policy(head, before)
@@ -92,7 +95,6 @@ def accept(
     if admitted and admitted.problems:
         to_remove = []
     decisions = []
-    host = None if profile is None else read_profile(Path(profile))
     options = RunOptions(python, timeout, False, progress or Progress(), launcher, host)
     if policy.require_isolation and to_run and not evidence:
         _require_launcher(options, to_run)
@@ -103,9 +105,12 @@ def accept(
         for number, case_id in enumerate(to_run, 1):
             equality = Equality(head.cases[case_id].tolerances, recorder.ledger.objects)
             if admitted is None:
-                found = [
-                    _run_twice(recorder, case_id, equality, f"[{number}/{len(to_run)}] {case_id}")
-                ]
+                label, first = (
+                    f"[{number}/{len(to_run)}] {case_id}",
+                    not references(editor.base, case_id),
+                )
+                check = _parity_check(recorder, case_id) if first else None
+                found = [_run_twice(recorder, case_id, equality, label, check)]
             else:
                 found = [(outcome, None) for outcome in _from_evidence(admitted, case_id, equality)]
             for outcome, log in found:
@@ -130,6 +135,30 @@ def accept(
         decisions=decisions,
         warnings=list(dict.fromkeys(warnings)),
     )
+
+
+def _repository(repo: str | Path, host: Profile | None) -> Git:
+    try:
+        return Git(repo)
+    except HistoryError:
+        if host is None:
+            raise
+        return Git(host.source_root)
+
+
+def _parity_check(recorder: Recorder, case_id: str) -> Callable[[Manifest], Parity] | None:
+    """Holds a run to the profile's imported reference, if there is one."""
+    if (host := recorder.options.profile) is None or host.reference is None:
+        return None
+    from .host.imported import read_index
+
+    if not (theirs := read_index(Path(host.reference), host.reference_index_sha256).get(case_id)):
+        return None
+    case, environ = (
+        recorder.head.project.case(case_id),
+        recorder.interpreter_for(case_id).expandable,
+    )
+    return lambda run: theirs.compare(case, run, recorder.ledger.objects, environ).parity
 
 
 def _require_launcher(options: RunOptions, cases: Sequence[str]) -> None:
@@ -208,12 +237,18 @@ def _admit(paths: Sequence[str | Path], head: Dependencies, policy: Policy) -> A
 
 
 def _run_twice(
-    recorder: Recorder, case_id: str, equality: Equality, label: str
+    recorder: Recorder,
+    case_id: str,
+    equality: Equality,
+    label: str,
+    parity: Callable[[Manifest], Parity] | None,
 ) -> tuple[Agreement | str, str | None]:
     """The first run is always new, because assets and packages may have changed since the last."""
     ended = []
     for ordinal in ("first", "second"):
-        ended.append(recorder.run(case_id, f"{label}, {ordinal} run", accepting=True))
+        ended.append(
+            recorder.run(case_id, f"{label}, {ordinal} run", accepting=True, parity=parity)
+        )
         if (
             found := agreement(claim_runs(recorder.ledger, recorder.head, ended), equality)
         ) is not None:

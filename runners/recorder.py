@@ -25,7 +25,7 @@ from ..replay.undeclared import undeclared_warning
 from ..schemas import entries
 from ..schemas.config import LOCK_FILE
 from ..schemas.errors import InputError, some
-from ..schemas.manifest import File
+from ..schemas.manifest import File, Manifest, Parity
 from ..schemas.profile import Profile
 from ..schemas.records import canonical, now
 from ..verifier.dependencies import Dependencies
@@ -80,7 +80,14 @@ class Recorder:
             profile_interpreter(self.options.profile, case_id), key_file=str(self.key.path)
         )
 
-    def run(self, case_id: str, label: str, *, accepting: bool = False) -> entries.Run:
+    def run(
+        self,
+        case_id: str,
+        label: str,
+        *,
+        accepting: bool = False,
+        parity: Callable[[Manifest], Parity] | None = None,
+    ) -> entries.Run:
         """Only an acceptance may take from elsewhere a module that used to be the repository's."""
         case, interpreter = self.head.project.case(case_id), self.interpreter_for(case_id)
         with self.options.progress.working(label):
@@ -93,6 +100,8 @@ class Recorder:
             except KeyboardInterrupt:
                 self.finish(start, Outcome("interrupted", "it was interrupted"), began, label)
                 raise
+        if parity and (manifest := outcome.manifest(case.recipe)):
+            outcome.parity = parity(manifest)
         return self.finish(start, outcome, began, label)
 
     def assets(self, case_id: str) -> tuple[File, ...]:

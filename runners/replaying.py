@@ -171,7 +171,9 @@ def unplanned_changes(
     for case_id, (result, runs) in results.items():
         if result in ("different", "nondeterministic", "failed"):
             good = last_good_run(ledger, head, case_id)
-            if good and good.run_id not in runs and not would_select(ledger, head, good):
+            if not good or (result == "failed" and good.git_commit == head.project.commit.id):
+                continue
+            if good.run_id not in runs and not would_select(ledger, head, good):
                 missed[case_id] = good.git_commit
     return missed
 

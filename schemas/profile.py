@@ -78,6 +78,7 @@ def read_profile(path: Path) -> Profile:
     if "\\u0000" in msgspec.json.encode(profile).decode():
         raise InputError(f"{where} has a NUL character", hint="remove it")
     _check_paths(profile, where)
+    profile = _with_visible_devices(profile, where)
     holder, devices = profile.gpu_holder or Holder(script=""), profile.devices or []
     for env in (profile.env, holder.env, *(own.env for own in profile.case_environments.values())):
         for name in env:
@@ -102,6 +103,20 @@ def read_profile(path: Path) -> Profile:
         matrix=matrix and relative_path(matrix, f"{where}, `matrix`"),
         dependencies=rules and relative_path(rules, f"{where}, `dependencies`"),
     )
+
+
+def _with_visible_devices(profile: Profile, where: str) -> Profile:
+    """On a shared host, that variable says which GPUs are one's own."""
+    name = "CUDA_VISIBLE_DEVICES"
+    for case_id, own in profile.case_environments.items():
+        if name in own.env:
+            raise InputError(
+                f"{where}, `case_environments`, {case_id!r}: leases set {name}",
+                hint="remove it; use `gpus`, and the profile's `cuda_visible_devices`",
+            )
+    given = (profile.cuda_visible_devices, profile.env.get(name), os.environ.get(name))
+    listed = next((text for text in given if text is not None), None)
+    return msgspec.structs.replace(profile, cuda_visible_devices="" if listed == "-1" else listed)
 
 
 def _check_paths(profile: Profile, where: str) -> None:

@@ -14,10 +14,15 @@ from wfledger.runners.host.leases import Device, try_lease
 NVML = """
 import os
 
-class NVMLError(Exception):
-    pass
+NVML_ERROR_LIBRARY_NOT_FOUND = 12
 
-def nvmlInit(): pass
+class NVMLError(Exception):
+    value = int(os.environ.get("SIMULATED_ERROR", 0))
+
+def nvmlInit():
+    if NVMLError.value:
+        raise NVMLError("broken")
+
 def nvmlShutdown(): pass
 def nvmlDeviceGetCount(): return int(os.environ["SIMULATED_GPUS"])
 def nvmlDeviceGetHandleByIndex(index): return index
@@ -49,6 +54,9 @@ def run(name):
         order = Path(notes, name).read_text() if os.path.exists(f"{notes}/{name}") else ""
         if "fork" in order:
             subprocess.Popen(["sleep", "600"], start_new_session=True, close_fds=False)
+        if "escape" in order:
+            script = f"sleep 600 & echo $! > {notes}/escaped"
+            subprocess.run(["/bin/sh", "-c", script], env={}, start_new_session=True)
         if "memory" in order:
             os.kill(os.getpid(), signal.SIGKILL)  # As the kernel does when memory runs out.
         while "hang" in order and os.path.exists(f"{notes}/{name}"):

@@ -123,11 +123,14 @@ def test_a_suite_out_of_time_is_resumed_only_at_the_same_commit(host):
 
 
 def test_after_a_power_cut_no_run_looks_alive(host):
-    report = host.run("--preflight-only") | {"status": "running"}
+    report = host.run("--preflight-only")
+    report |= {"status": "running", "resume_since": report["started_at"]}
+    (host.notes / "holding").unlink()
     for path in (host.state / "latest.json", Path(report["run_root"], "report.json")):
         path.write_text(json.dumps(report))
     found = host.repo.json("host", "status", "--profile", host.profile, code=1)
     assert ("was killed" in found["error"], host.latest["status"]) == (True, "failed")
+    assert host.events == ["start all"]
 
 
 def test_two_suites_share_the_gpus_and_the_last_restarts_the_holder(host, tmp_path):
@@ -217,12 +220,55 @@ def test_each_build_of_torch_has_its_own_extension_cache(host, tmp_path):
     assert (a != b == c, Path(a).parent) == (True, host.state / "extensions")
 
 
-def test_with_no_driver_a_profile_that_names_a_gpu_still_runs(host):
+def test_a_broken_driver_is_not_taken_for_an_absent_one(host):
+    host.env["SIMULATED_ERROR"] = "12"
+    host.run("--preflight-only")
+    host.env["SIMULATED_ERROR"] = "18"
+    assert "driver does not answer" in host.run(code=2)["error"]
     host.set(cuda_visible_devices="0")
-    (Path(host.env["PYTHONPATH"]) / "pynvml.py").write_text(
-        "class NVMLError(Exception): pass\ndef nvmlInit(): raise NVMLError"
-    )
     assert "NVML does not answer" in host.run("--case-id", "a")["warnings"][0]
+
+
+def test_only_the_gpus_that_are_visible_are_leased(host):
+    host.env["CUDA_VISIBLE_DEVICES"] = "1"
+    assert host.run("--case-id", "a")["cases"]["a"]["gpus"] == ["GPU-1a"]
+
+
+@pytest.mark.parametrize("order", ["escape", "escape hang"])
+def test_an_orphan_with_no_environment_is_stopped_too(host, order):
+    host.order("a", order)
+    suite = host.start("--case-id", "a")
+    escaped = host.notes / "escaped"
+    eventually(lambda: escaped.exists() and escaped.read_text())
+    if "hang" in order:
+        suite.terminate()
+    suite.wait()
+    status = Path("/proc", escaped.read_text().strip(), "status")
+    assert not status.exists() or "zombie" in status.read_text()
+
+
+def test_a_suite_resumes_only_its_own_recent_runs(host):
+    report = host.run("--case-id", "a")
+    unfinished = report | {"status": "failed", "resume_since": report["started_at"]}
+    Path(report["run_root"], "report.json").write_text(json.dumps(unfinished))
+    (host.state / "latest.json").unlink()
+    host.repo.replay("b")
+    report = host.run("--case-id", "a", "--case-id", "b")
+    assert [case["resumed"] for case in report["cases"].values()] == [True, False]
+    unfinished = report | {"status": "failed", "resume_since": "2020-01-01T00:00:00Z"}
+    Path(report["run_root"], "report.json").write_text(json.dumps(unfinished))
+    (host.state / "latest.json").unlink()
+    assert not host.run("--case-id", "a")["cases"]["a"]["resumed"]
+
+
+def test_a_failure_and_its_evidence_outlast_preflights(host):
+    host.set(retain_runs=1)
+    host.repo.edit_case("c", None)
+    report = host.run(code=1)
+    assert outcomes(report) == {"a": "equal", "b": "equal", "c": "not_run"}
+    host.run("--preflight-only")
+    assert host.repo.json("host", "status", "--profile", host.profile, code=1) == report
+    assert os.path.exists(report["evidence"])
 
 
 @pytest.mark.parametrize(
@@ -237,6 +283,8 @@ def test_with_no_driver_a_profile_that_names_a_gpu_still_runs(host):
         ({"cuda_visible_devices": "0,0"}, (), "distinct"),
         ({"cuda_visible_devices": "2"}, (), "no GPU 2"),
         ({"env": {"A=B": ""}}, (), "cannot name a variable"),
+        ({"gpu_holder": {"script": "/absent.sh"}}, (), "no file /absent.sh"),
+        ({"case_environments": {"a": {"env": {"CUDA_VISIBLE_DEVICES": "1"}}}}, (), "leases set"),
         ({"source_ref": "gone"}, (), "'gone' is not in this clone"),
         ({"reference": "/somewhere"}, (), "no `reference_index_sha256`"),
         ({"reference_index_sha256": "0" * 64}, (), "not the profile's"),

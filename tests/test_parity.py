@@ -124,6 +124,26 @@ def test_a_replay_that_differs_is_not_promoted_unasked(host, old, new, problem):
     assert host.repo.sql("select parity from acceptances") == [(None,)]
 
 
+@pytest.mark.parametrize("change", [{}, {"ignore_outputs": ["result.y", "result.half"]}])
+def test_accept_compares_for_itself_and_nothing_can_be_hidden(host, change):
+    host.import_runs()
+    host.repo.edit("model.py", "* 2", "* 99")
+    host.repo.edit_case("net", change)
+    assert host.repo.accept(profile=host.profile).status == "failed"
+    host.run(code=1)
+    host.repo.approve("net", profile=host.profile)
+    assert "cites no parity" in host.run()["warnings"][0]
+
+
+def test_accept_takes_the_profiles_clone_key_and_ledger(host, tmp_path):
+    host.import_runs()
+    host.set(key=str(host.repo.key), ledger=str(tmp_path / "kept"))
+    flags = ("--profile", host.profile, "--reason", "parity")
+    found = host.repo.json("accept", *flags, cwd=tmp_path, env={"WFLEDGER_KEY": ""})
+    assert found["decisions"][0]["parity"]["equal"]
+    assert ((tmp_path / "kept").exists(), host.repo.ledger.exists()) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("edit", "problem"),
     [

@@ -101,3 +101,14 @@ def test_a_crontab_that_cannot_be_read_is_left_alone(cron):
     cron.table.with_suffix(".broken").touch()
     assert "cannot open the spool" in cron("install", code=2)["error"]
     assert cron.table.read_bytes() == cut
+
+
+def test_a_profile_that_broke_fails_the_night_and_can_still_be_removed(cron, project, monkeypatch):
+    project.edit_case("other", {"call": {"root": "${LAB_ROOT}"}})
+    monkeypatch.setenv("LAB_ROOT", "/lab")
+    found = cron("install")
+    assert "will not have LAB_ROOT" in found["warnings"][0]
+    cron.host.profile.write_text("{")
+    assert cron.fire(found["block"]) == 2
+    assert (cron.host.latest["status"], "not JSON" in cron.host.latest["error"]) == ("failed", True)
+    assert (cron("remove")["status"], cron.table.read_text()) == ("absent", "")

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import CaseError, environment
+from .strays import stop_children
 
 # These list every folder on the import path, whatever the case wants from it.
 _IMPORTERS = ("importlib", "_frozen_importlib", "pkg_resources")
@@ -36,6 +37,7 @@ def main(preloaded: set[str]) -> None:
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()
+    stop_children(os.getpid())
     os._exit(0)  # A thread that the case left running would hold up an ordinary exit.
 
 
@@ -80,7 +82,8 @@ def _probe(wanted: dict[str, bool]) -> dict[str, Any]:
 
 def _die_with(launcher: int) -> None:
     if sys.platform == "linux":
-        pr_set_pdeathsig = 1
+        pr_set_pdeathsig, pr_set_child_subreaper = 1, 36
+        ctypes.CDLL(None).prctl(pr_set_child_subreaper, 1)
         ctypes.CDLL(None).prctl(pr_set_pdeathsig, signal.SIGKILL)
         with suppress(PermissionError):
             os.kill(launcher, 0)  # Raises if it died before that call.

@@ -1,4 +1,4 @@
-"""Finds the processes that a run left, by a variable that they all inherit."""
+"""Finds the processes that a run left, by their parents or by a variable that they inherit."""
 
 import os
 import signal
@@ -27,3 +27,30 @@ def stop_marked(name: str, value: str) -> list[int]:
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.01)
     return found
+
+
+def stop_children(parent: int) -> None:
+    """`parent` adopts orphans, so each child that is killed hands its own children up to it."""
+    deadline = time.monotonic() + 5
+    while (found := _living_children(parent)) and time.monotonic() < deadline:
+        for pid in found:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.005)
+
+
+def _living_children(parent: int) -> list[int]:
+    found = []
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):
+            state, its_parent, _ = (path / "stat").read_bytes().rpartition(b")")[2].split(None, 2)
+            if int(its_parent) == parent and state != b"Z":
+                found.append(int(path.name))
+    return found
+
+
+def stop_worker(pid: int) -> None:
+    """Its descendants first, since they are known only for as long as it lives."""
+    with suppress(OSError):
+        os.kill(pid, signal.SIGSTOP)
+        stop_children(pid)

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from contextlib import suppress
 
-from .strays import RUN_MARKER, stop_marked
+from .strays import RUN_MARKER, stop_marked, stop_worker
 
 
 def main(preloaded: set[str]) -> None:
@@ -31,6 +31,8 @@ def main(preloaded: set[str]) -> None:
         )
     while worker.poll() is None and not select.select([sys.stdin], [], [], 0.01)[0]:
         pass
+    if worker.poll() is None:
+        stop_worker(worker.pid)
     with suppress(OSError):
         os.killpg(worker.pid, signal.SIGKILL)
     status = worker.wait()

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ...attest.keys import any_key
@@ -17,6 +18,7 @@ from ...schemas import entries
 from ...schemas.config import LOCK_FILE, Policy
 from ...schemas.errors import InputError, some
 from ...schemas.host_report import CaseReport, HostReport
+from ...schemas.lock import case_of
 from ...schemas.profile import Profile
 from ...schemas.records import sha256
 from ...verifier.dependencies import Dependencies
@@ -35,6 +37,9 @@ from .leases import find_devices
 from .pool import Attempt, Pool
 from .preflight import Job, Preflight, describe_environments
 from .state import SUITE_MARKER, State
+
+# Older runs say too little about the host as it is today.
+_RESUMABLE = timedelta(days=3)
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,10 @@ class Cases:
         report.reference_index_sha256 = profile.reference_index_sha256
         self._policy = expected_policy(project, base) if project.config else Policy()
         self.devices = find_devices(profile.devices, report.warnings)
+        if profile.gpu_holder and not os.path.isfile(script := profile.gpu_holder.script):
+            raise InputError(f"there is no file {script}", hint="correct `gpu_holder.script`")
         self._jobs: list[Job] = []
+        self._dropped: list[str] = []
         self._runs: dict[str, entries.Run] = {}
         self._compared: dict[str, Comparison] = {}
 
@@ -121,14 +129,12 @@ class Cases:
         report = self.report
         ran = (other for other in earlier if other.cases or other.resume_since)
         last = next(ran, None) if self._request.resume else None
-        same = last and (last.source_revision, last.profile_sha256) == (
-            report.source_revision,
-            report.profile_sha256,
-        )
-        report.resume_since = (last.resume_since if last and same else None) or report.started_at
-        for job in self._jobs:
-            if run := self._finished(job, report.resume_since):
-                self._note(job, run, resumed=True)
+        report.resume_since = report.started_at
+        if last and _may_resume(last, report):
+            report.resume_since = last.resume_since
+            for job in self._jobs:
+                if run := self._finished(job, last):
+                    self._note(job, run, resumed=True)
         self._state.save(report)
         return [job for job in self._jobs if job.case_id not in self._runs]
 
@@ -150,6 +156,9 @@ class Cases:
                     report.cases[job.case_id].gpus,
                     report.cases[job.case_id].resumed,
                 )
+        for case_id in self._dropped:
+            problem = f"it left the matrix unapproved; restore it, or `wfledger accept {case_id}`"
+            cases[case_id] = CaseReport(status="failed", result="not_run", problems=[problem])
         report.cases = cases
         results = {name: (case.result, [case.run_id or ""]) for name, case in cases.items()}
         report.unplanned_changes = unplanned_changes(recorder, results)
@@ -178,8 +187,18 @@ class Cases:
         links = open_lock(
             project.lock, self._policy, base=(load_base(tip) if tip else project).lock
         )
+        if not (self._request.case_ids or self._request.plan or profile.matrix):
+            gone = sorted({*map(case_of, links)} - project.cases.keys())
+            self._dropped = [case_id for case_id in gone if references(links, case_id)]
+        if unused := sorted(imported.keys() - project.cases.keys()):
+            self.report.warnings.append(f"the matrix has no case for the imported {some(unused)}")
         for case_id in self.report.selected_cases:
             known, interpreter = references(links, case_id), self.recorder.interpreter_for(case_id)
+            first = [r.acceptance for r in known if not r.acceptance.replaces]
+            if case_id in imported and first and not any(found.parity for found in first):
+                self.report.warnings.append(
+                    f"{case_id}: the lock decides, and cites no parity with the imported reference"
+                )
             variables = {**interpreter.variables, SUITE_MARKER: self.report.run_id}
             gpus = profile.for_case(case_id).gpus
             yield Job(
@@ -190,10 +209,11 @@ class Cases:
                 min(1, len(self.devices)) if gpus is None else gpus,
             )
 
-    def _finished(self, job: Job, since: str) -> entries.Run | None:
-        ledger = self.recorder.ledger
+    def _finished(self, job: Job, earlier: HostReport) -> entries.Run | None:
+        """Only that suite's own run: another may have had other variables."""
+        ledger, case = self.recorder.ledger, earlier.cases.get(job.case_id)
         for run in ledger.attempts(job.case_id, declared_fingerprint(self._head, job.case_id))[-1:]:
-            ours = run.started_at >= since and run.git_commit == self.report.source_revision
+            ours = case is not None and run.run_id == case.run_id
             if ours and isinstance(run, entries.Run) and (manifest := manifest_of(ledger, run)):
                 here = (foreseen_changes(manifest.environment, e) for e in job.environments)
                 if manifest.assets == job.assets and [] in here:
@@ -203,7 +223,8 @@ class Cases:
     def _finish(self, attempt: Attempt, outcome: Outcome) -> None:
         job, case = attempt.job, self._head.project.cases[attempt.job.case_id]
         if job.imported and (manifest := outcome.manifest(case.recipe)):
-            found = job.imported.compare(case, manifest, self.recorder.ledger.objects)
+            objects, environ = self.recorder.ledger.objects, job.interpreter.expandable
+            found = job.imported.compare(case, manifest, objects, environ)
             self._compared[attempt.start.run_id], outcome.parity = found, found.parity
         run = self.recorder.finish(attempt.start, outcome, attempt.began, job.case_id)
         self._note(job, run, gpus=[device.id for device in attempt.lease.devices])
@@ -215,7 +236,7 @@ class Cases:
         recorder, case = self.recorder, self._head.project.cases[job.case_id]
         if resumed and job.imported and (manifest := manifest_of(recorder.ledger, run)):
             self._compared[run.run_id] = job.imported.compare(
-                case, manifest, recorder.ledger.objects
+                case, manifest, recorder.ledger.objects, job.interpreter.expandable
             )
         claims = claim_runs(recorder.ledger, self._head, [run])
         found = judge_case(recorder, job, run, claims, self._compared.get(run.run_id))
@@ -223,3 +244,12 @@ class Cases:
         self._runs[job.case_id], self.report.cases[job.case_id] = run, found
         if (log := recorder.log_path(run)) and os.path.exists(log):
             shutil.copyfile(log, Path(self.report.run_root, f"{job.case_id}.log"))
+
+
+def _may_resume(earlier: HostReport, report: HostReport) -> bool:
+    return (
+        earlier.resume_since is not None
+        and datetime.now(UTC) - datetime.fromisoformat(earlier.resume_since) < _RESUMABLE
+        and earlier.source_revision == report.source_revision
+        and earlier.profile_sha256 == report.profile_sha256
+    )

@@ -80,6 +80,7 @@ def _ask(holder: Holder, flag: str) -> int | None:
     try:
         return subprocess.call(
             ["bash", holder.script, flag],
+            cwd=Path(holder.script).parent,
             env=os.environ | holder.env,
             stdin=quiet,
             stdout=quiet,

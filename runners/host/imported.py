@@ -59,19 +59,27 @@ class ImportedReference:
         run.check()
         return run
 
-    def compare(self, case: Case, run: Manifest, objects: ObjectStore) -> Comparison:
+    def compare(
+        self, case: Case, run: Manifest, objects: ObjectStore, environ: Mapping[str, str]
+    ) -> Comparison:
         got = {o.name: Stored.at(objects.path(o.sha256), o.dtype, o.shape) for o in run.outputs}
         result, outputs, left_out = "different", dict[str, Report](), list[str]()
         try:
             with readable_archives(), ExitStack() as stack:
                 theirs = self.open()
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wfledger-")))
-                stored = theirs.arrays(scratch / "reference", list(case.ignore_outputs), stack)
-                want = {n: a for n, a in stored.items() if not names_output(n, case.ignore_outputs)}
+                # Not the case's own list, which the change under test could lengthen.
+                ignored = list(case_of(theirs).ignore_outputs)
+                want = theirs.arrays(scratch / "reference", ignored, stack)
+                hidden = [name for name in want if names_output(name, case.ignore_outputs)]
                 left_out = sorted(got.keys() - want.keys())
                 got = {name: array for name, array in got.items() if name in want}
                 widen(got, want)
-                if problems := asset_changes(theirs, run.assets):
+                if problems := recipe_changes(theirs, case, environ):
+                    result = "recipe_mismatch"
+                elif hidden:
+                    problems = [f"`ignore_outputs` hides {some(hidden)}, which the reference has"]
+                elif problems := asset_changes(theirs, run.assets):
                     result = "assets_mismatch"
                 elif problems := environment_changes(theirs, run.environment, loaded=True):
                     result = "environment_mismatch"

@@ -32,7 +32,7 @@ def find_devices(wanted: Sequence[str] | None, warnings: list[str]) -> list[Devi
     """`wanted` are NVML's indices or UUIDs. None takes every GPU, and there may be none."""
     if wanted is not None and not wanted:
         return []
-    present = _ask_nvml()
+    present = _ask_nvml(must_answer=wanted is None)
     if present is None:
         if wanted:
             warnings.append(
@@ -82,7 +82,7 @@ def try_lock(name: str, *, shared: bool = False) -> int | None:
     return descriptor
 
 
-def _ask_nvml() -> list[Device] | None:
+def _ask_nvml(*, must_answer: bool) -> list[Device] | None:
     import pynvml as nvml  # type: ignore[import-untyped]
 
     try:
@@ -90,6 +90,12 @@ def _ask_nvml() -> list[Device] | None:
         handles = map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount()))
         found = [Device(nvml.nvmlDeviceGetUUID(h), nvml.nvmlDeviceGetName(h)) for h in handles]
         nvml.nvmlShutdown()
-    except nvml.NVMLError:
+    except nvml.NVMLError as error:
+        # A broken driver must not pass for a host that has no GPU.
+        if must_answer and error.value != nvml.NVML_ERROR_LIBRARY_NOT_FOUND:
+            raise InputError(
+                f"the NVIDIA driver does not answer: {error}",
+                hint='mend it, or to do without GPUs set `cuda_visible_devices` to ""',
+            ) from None
         return None
     return found

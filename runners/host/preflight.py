@@ -50,7 +50,8 @@ class Preflight:
 
     def check(self, job: Job) -> None:
         if last := self._recorder.ledger.latest_run(job.case_id, None):
-            job.expected_seconds = last.seconds if last.outputs else float("inf")
+            # One that left nothing may hang again, so it goes last and starves no other.
+            job.expected_seconds = last.seconds if last.outputs else 0
         try:
             job.assets = self._recorder.assets(job.case_id)
         except InputError as error:

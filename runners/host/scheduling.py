@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -14,17 +15,20 @@ from zoneinfo import ZoneInfo
 
 from ...attest.keys import PASSPHRASE
 from ...ledger.files import write_atomically
+from ...ledger.git import Git
 from ...ledger.hashing import printable
-from ...schemas.errors import InputError
-from ...schemas.profile import read_profile
+from ...schemas.errors import InputError, some
+from ...schemas.profile import Profile, read_profile
 from ...schemas.records import Result, sha256
+from ...verifier.project import load_base
 from ..controller import controller_digest, controller_files
+from .state import SCHEDULED_STATE
 
 # Cron starts with next to no environment. None of these holds a secret.
 _KEPT = (
     *("PATH", "LD_LIBRARY_PATH", "TMPDIR", "HF_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"),
     *("WFLEDGER_KEY", f"{PASSPHRASE}_FILE", "WFLEDGER_LEDGER", "WFLEDGER_LEASE_DIR"),
-    *("WFLEDGER_PYTHON", "WFLEDGER_LAUNCHER"),
+    *("WFLEDGER_PYTHON", "WFLEDGER_LAUNCHER", "CUDA_VISIBLE_DEVICES"),
 )
 _PATHS = ("WFLEDGER_KEY", f"{PASSPHRASE}_FILE", "WFLEDGER_LEDGER", "WFLEDGER_LEASE_DIR")
 
@@ -35,30 +39,39 @@ class Schedule(Result, kw_only=True, frozen=True):
     status: Literal["installed", "absent"]
     block: str | None
     current: bool
-    log: str
+    log: str | None
+    warnings: list[str]
 
 
 class Scheduler:
+    """A block is known by its profile's path, so it is found however the profile is edited."""
+
     def __init__(self, profile_file: Path) -> None:
         self._profile = profile_file.absolute()
-        self._root = Path(read_profile(profile_file).state_root)
-        self._folder = self._root / "schedule"
-        self._name = f"wfledger {sha256(os.fsencode(self._root.resolve()))[:12]}"
+        self._id = sha256(os.fsencode(self._profile.resolve()))[:12]
+        self._name = f"wfledger {self._id}"
 
     def install(self, hour: int, minute: int, zone: str | None) -> Schedule:
+        profile = read_profile(self._profile)
         before, _, after = self._split()
-        script, log = (_for_cron(self._folder / name) for name in ("run.sh", "last.log"))
+        folder, unset = Path(profile.state_root, "schedule"), _unset_under_cron(profile)
+        script, log = (_for_cron(folder / f"{self._id}.{suffix}") for suffix in ("sh", "log"))
         lines = [
             f"# BEGIN {self._name}",
             f"{_timing(hour, minute, zone)}/bin/sh {script} run >{log} 2>&1",
             f"@reboot /bin/sh {script} status >/dev/null 2>&1",
             f"# END {self._name}",
         ]
-        self._root.mkdir(parents=True, exist_ok=True, mode=0o700)
-        self._folder.mkdir(exist_ok=True)
-        write_atomically(self._folder / "run.sh", os.fsencode(self._script(self._pin())))
+        folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder.mkdir(exist_ok=True)
+        write_atomically(folder / f"{self._id}.sh", os.fsencode(self._script(folder)))
         self._write(before + "\n" * (before[-1:] not in "\n") + "\n".join(lines) + "\n" + after)
-        return self.status()
+        found = self.status()
+        if unset:
+            found.warnings.append(
+                f"cron will not have {some(unset)}; put that in the profile's `env`"
+            )
+        return found
 
     def remove(self) -> Schedule:
         before, block, after = self._split()
@@ -67,37 +80,29 @@ class Scheduler:
         return self.status()
 
     def status(self) -> Schedule:
-        block, script = self._split()[1], self._folder / "run.sh"
-        current = script.is_file() and controller_digest().encode() in script.read_bytes()
+        block, script = self._split()[1], None
+        if named := re.search(r"^@reboot /bin/sh (.*) status", block, re.M):
+            with suppress(ValueError):
+                script = Path(shlex.split(named[1].replace(r"\%", "%"))[0])
+        current = bool(
+            script and script.is_file() and controller_digest().encode() in script.read_bytes()
+        )
+        other = "the schedule runs another version of wfledger; install it again to change that"
         return Schedule(
             status="installed" if block else "absent",
             block=printable(block) or None,
-            current=bool(block) and current,
-            log=printable(str(self._folder / "last.log")),
+            current=current,
+            log=printable(str(script.with_suffix(".log"))) if script else None,
+            warnings=[other] if block and not current else [],
         )
 
-    def _pin(self) -> Path:
-        """Older copies stay, since a suite may be running from one."""
-        final = self._folder / controller_digest()
-        if not final.exists():
-            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-                package = Path(scratch, "copy", "wfledger")
-                for name, path in controller_files().items():
-                    (package / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(path, package / name)
-                # A regular package, so that no installed part of the namespace can join it.
-                (package / "__init__.py").touch()
-                package.parent.rename(final)
-        return final
-
-    def _script(self, controller: Path) -> str:
+    def _script(self, folder: Path) -> str:
         start = "import sys; sys.path.insert(0, sys.argv.pop(1)); import wfledger.cli.__main__"
-        kept = {name: value for name in _KEPT if (value := os.environ.get(name))}
-        kept |= {
-            name: os.path.abspath(os.path.expanduser(kept[name])) for name in _PATHS if name in kept
-        }
+        kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
+        kept |= {n: os.path.abspath(os.path.expanduser(kept[n])) for n in _PATHS if kept.get(n)}
+        kept[SCHEDULED_STATE] = str(folder.parent)
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in kept.items())
-        command = shlex.join([sys.executable, "-P", "-c", start, str(controller), "host"])
+        command = shlex.join([sys.executable, "-P", "-c", start, str(_pin(folder)), "host"])
         return f'{exports}exec {command} "$1" --profile {shlex.quote(str(self._profile))}\n'
 
     def _split(self) -> tuple[str, str, str]:
@@ -122,6 +127,30 @@ class Scheduler:
             raise InputError(
                 f"`crontab` refused the change: {_said(done)}", hint="check cron.allow"
             )
+
+
+def _pin(folder: Path) -> Path:
+    """Older copies stay, since a suite may be running from one."""
+    final = folder / controller_digest()
+    if not final.exists():
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            package = Path(scratch, "copy", "wfledger")
+            for name, path in controller_files().items():
+                (package / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, package / name)
+            # A regular package, so that no installed part of the namespace can join it.
+            (package / "__init__.py").touch()
+            package.parent.rename(final)
+    return final
+
+
+def _unset_under_cron(profile: Profile) -> list[str]:
+    """The variables that recipes name, and that only this shell has."""
+    commit = Git(profile.source_root).commit(profile.source_ref, "`source_ref`")
+    unset: set[str] = set()
+    for case_id, case in load_base(commit, matrix=profile.matrix).cases.items():
+        unset |= set(re.findall(r"\$\{?(\w+)", case.recipe)) - profile.for_case(case_id).env.keys()
+    return sorted((unset & os.environ.keys()) - {*_KEPT, "HOME", "LOGNAME"})
 
 
 def _timing(hour: int, minute: int, zone: str | None) -> str:

@@ -24,6 +24,8 @@ from ...schemas.records import pretty
 
 # Every process of a suite's cases inherits this variable, set to the suite's id.
 SUITE_MARKER = "WFLEDGER_SUITE"
+# The scheduled job sets this to its `state_root`, for the night when the profile cannot be read.
+SCHEDULED_STATE = "WFLEDGER_SCHEDULED_STATE"
 
 _RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
 
@@ -79,19 +81,24 @@ class State:
             stop_descendants(report)
             self.save(report)
 
-    def settle_all(self) -> None:
-        """The caller holds the state `exclusively`."""
+    def settle_all(self) -> list[HostReport]:
+        """Returns those that looked alive. The caller holds the state `exclusively`."""
         latest = self.latest()
         if latest and latest.status != "running" and self.report(latest.run_id) != latest:
             self.save(latest)  # It had ended, and was killed between its last two writes.
-        for report in filter(None, (*self.reports(), latest)):
+        alive = {r.run_id: r for r in (*self.reports(), latest) if r and r.status == "running"}
+        for report in alive.values():
             self.settle(report)
+        return list(alive.values())
 
     def retain(self, count: int, current: str) -> None:
         """WorldFoundry's runs count too, since they have the same names."""
         started = {report.run_id: report.started_at for report in self.reports()}
         runs = sorted(self._runs(), key=lambda run: (run.name[:16], started.get(run.name, "")))
-        for folder in [run for run in reversed(runs) if run.name != current][count - 1 :]:
+        # Suites that ran nothing must not push out the last signed answer.
+        answer = [run for run in runs if (run / "evidence.json").exists()][-1:]
+        old = [run for run in reversed(runs) if run.name != current][count - 1 :]
+        for folder in (run for run in old if run not in answer):
             if (folder / "report.json").is_file():
                 (self.root / "history").mkdir(exist_ok=True)
                 data = (folder / "report.json").read_bytes()

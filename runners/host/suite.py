@@ -16,26 +16,22 @@ from ..progress import Progress
 from .cases import Cases, Request
 from .guardian import Duties, Guardian, guarded, try_restart
 from .holder import HolderError, stop_holder
+from .leases import find_devices
 from .pool import OutOfTimeError
-from .state import BusyError, State, stop_descendants
+from .state import SCHEDULED_STATE, BusyError, State, stop_descendants
 
 
 def run_suite(profile_file: Path, request: Request, progress: Progress) -> HostReport:
     """What keeps the suite from starting is reported, and then raised."""
-    profile = read_profile(profile_file)
+    profile = _read_profile(profile_file)
     state, began = State(profile.state_root), time.monotonic()
     with state.exclusively(patience=2):
         state.settle_all()
-        earlier, run_id = state.reports(), new_run_id()
-        report = HostReport(
-            status="running",
-            mode="preflight" if request.preflight_only else "replay",
-            run_id=run_id,
-            run_root=str(state.root / "runs" / run_id),
-            started_at=now(),
-            profile_sha256=digest(profile),
+        earlier, report = (
+            state.reports(),
+            _new_report(state, digest(profile), request.preflight_only),
         )
-        with guarded(Duties(state_root=profile.state_root, run_id=run_id)) as guardian:
+        with guarded(Duties(state_root=profile.state_root, run_id=report.run_id)) as guardian:
             try:
                 state.save(report)
                 _run(Cases(profile, request, report, state, progress), guardian, earlier, began)
@@ -54,12 +50,59 @@ def run_suite(profile_file: Path, request: Request, progress: Progress) -> HostR
 
 
 def host_status(profile_file: Path) -> HostReport:
-    state = State(read_profile(profile_file).state_root)
+    """The last suite's report. A preflight never hides how that ended."""
+    profile = read_profile(profile_file)
+    state = State(profile.state_root)
     with suppress(BusyError), state.exclusively(patience=0):
-        state.settle_all()
+        for dead in state.settle_all():
+            _restart_holder_after(dead, profile, state)
     if (report := state.latest()) is None:
         raise WfledgerError(f"{state.root} has no report of ours", hint="run `wfledger host run`")
-    return report
+    return next((r for r in (report, *state.reports()) if r.mode == "replay"), report)
+
+
+def _read_profile(path: Path) -> Profile:
+    """A scheduled suite that cannot start must not leave yesterday's pass standing."""
+    try:
+        return read_profile(path)
+    except WfledgerError as error:
+        if root := os.environ.get(SCHEDULED_STATE):
+            with (state := State(root)).exclusively(patience=2):
+                state.save(report := _new_report(state, "", False))
+                report.status, report.error = "failed", ascii(str(error))[1:-1]
+                state.save(report)
+        raise
+
+
+def _new_report(state: State, profile_sha256: str, preflight: bool) -> HostReport:
+    run_id = new_run_id()
+    return HostReport(
+        status="running",
+        mode="preflight" if preflight else "replay",
+        run_id=run_id,
+        run_root=str(state.root / "runs" / run_id),
+        started_at=now(),
+        profile_sha256=profile_sha256,
+    )
+
+
+def _restart_holder_after(dead: HostReport, profile: Profile, state: State) -> None:
+    """For a suite whose guardian died with it."""
+    if profile.gpu_holder and dead.resume_since:
+        try:
+            devices = tuple(find_devices(profile.devices, []))
+            holder = profile.gpu_holder
+            try_restart(
+                Duties(
+                    state_root=profile.state_root,
+                    run_id=dead.run_id,
+                    holder=holder,
+                    devices=devices,
+                )
+            )
+        except WfledgerError as error:
+            dead.holder_error = str(error)
+            state.save(dead)
 
 
 def _run(cases: Cases, guardian: Guardian, earlier: Sequence[HostReport], began: float) -> None:
@@ -110,7 +153,8 @@ def _outcome(report: HostReport) -> Status:
     if report.mode == "preflight":
         return "preflight_passed"
     passed = [name for name, case in report.cases.items() if case.status == "passed"]
-    return "passed" if report.evidence and {*passed} == {*report.selected_cases} else "failed"
+    whole = {*passed} == {*report.selected_cases} == {*report.cases}
+    return "passed" if report.evidence and whole else "failed"
 
 
 @contextmanager
