@@ -41,8 +41,7 @@ class Recording:
     """Made before the work, so that a missing key is found before hours are spent."""
 
     def __init__(self, ledger: str | None = None, key: str | None = None) -> None:
-        self.given = (ledger, key)
-        self.ledger = _find_ledger(ledger)
+        self.ledger = find_ledger(ledger)
         self.warnings: list[str] = []
         self._key = any_key(key, self.ledger) if self.ledger else None
         if self.ledger:
@@ -93,7 +92,7 @@ class Recording:
             self.warnings += filter(None, [self.ledger.catch_up()])
 
 
-def _find_ledger(given: str | None) -> Ledger | None:
+def find_ledger(given: str | None) -> Ledger | None:
     """One that is named, or that of a repository which uses wfledger."""
     if given or os.environ.get("WFLEDGER_LEDGER"):
         return Ledger.locate(given)

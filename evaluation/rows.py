@@ -6,13 +6,13 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-import msgspec
-
-from ..schemas.decoding import parse_json, read_file, unique_keys
+from ..schemas.decoding import MAX_DEPTH, parse_json, read_file, unique_keys
 from ..schemas.errors import InputError
 
 Row = dict[str, Any]
@@ -35,10 +35,11 @@ class Artifact(NamedTuple):
 def read_rows(path: Path) -> Iterator[tuple[str, Row]]:
     """Each row and where it is. JSON Lines stream; a JSON list is read whole."""
     if _is_one_document(path):
-        value = parse_json(read_file(path), str(path))
+        value = parse_json(read_file(path), str(path), nonfinite=True)
         if isinstance(value, dict):
-            value = next((value[k] for k in _WRAPPERS if isinstance(value.get(k), list)), [value])
-        rows = ((f"{path}, row {number}", row) for number, row in enumerate(value, 1))
+            value = next((value[k] for k in _WRAPPERS if isinstance(value.get(k), list)), value)
+        listed = value if isinstance(value, list) else [value]
+        rows = ((f"{path}, row {number}", row) for number, row in enumerate(listed, 1))
     else:
         rows = ((where, _parse(line, where)) for where, line in _lines(path))
     for where, row in rows:
@@ -70,7 +71,8 @@ def _locate(name: str, given: object, folder: Path) -> Artifact:
         uri = unquote(urlsplit(uri).path)
     elif re.match(r"[A-Za-z][\w+.-]+://", uri):
         return Artifact(name, reference, None, None, f"is at {uri}, which is not a local file")
-    path = folder / uri
+    # From the results' own folder, or else from where the command runs.
+    path = folder / uri if os.path.lexists(folder / uri) or not os.path.lexists(uri) else Path(uri)
     try:
         info = os.stat(path)
         if stat.S_ISDIR(info.st_mode):
@@ -89,15 +91,8 @@ def _locate(name: str, given: object, folder: Path) -> Artifact:
 
 def _is_one_document(path: Path) -> bool:
     """By content, since results are often saved under the other suffix."""
-    starts = [line.strip() for _, (_, line) in zip(range(2), _lines(path, cut=True), strict=False)]
-    if not starts or starts[0].startswith("["):
-        return bool(starts)
-    alone = len(starts) == 1 or not starts[0].endswith("}")
-    return (
-        starts[0].startswith("{")
-        and alone
-        and (starts[0] == "{" or path.suffix.lower() == ".json" or len(starts) == 1)
-    )
+    starts = [line.strip() for _, line in islice(_lines(path, cut=True), 2)]
+    return bool(starts) and (starts[0][0] == "[" or starts[0] == "{" or len(starts) == 1)
 
 
 def _lines(path: Path, *, cut: bool = False) -> Iterator[tuple[str, str]]:
@@ -123,18 +118,11 @@ def _lines(path: Path, *, cut: bool = False) -> Iterator[tuple[str, str]]:
 
 def _parse(line: str, where: str) -> Any:
     """Python writes NaN for a failed score. That fails its sample, not the whole file."""
+    if "\\ud" not in line.lower() and line.count("{") + line.count("[") < MAX_DEPTH:
+        with suppress(ValueError):
+            return _DECODER.decode(line)
     try:
-        row = _DECODER.decode(line)
-        if "\\ud" in line.lower():
-            msgspec.json.encode(row)
-        if line.count("{") + line.count("[") < 64:
-            return row
-    except (ValueError, RecursionError):
-        pass
-    try:
-        return parse_json(
-            re.sub(r"(?<=[:,\[\s])(NaN|-?Infinity)(?=\s*[,}\]])", r'"\1"', line).encode(), where
-        )
+        return parse_json(line.encode(), where, nonfinite=True)
     except InputError as error:
-        message = error.message.replace(f"{where}, line 1,", f"{where},")
-        raise InputError(message, hint=error.hint or "correct that line") from None
+        message = re.sub(r", line [12], column", ", column", error.message[len(where) :], count=1)
+        raise InputError(where + message, hint=error.hint or "correct that line") from None

@@ -2,8 +2,9 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ..ledger.git import Commit
@@ -29,7 +30,9 @@ class Prober:
         if self._interpreter.prefix:
             scratch.chmod(0o711)
 
-    def run(self, commit: Commit, case: Case, label: str) -> Outcome:
+    def run(
+        self, commit: Commit, case: Case, label: str, variables: Mapping[str, str] = {}
+    ) -> Outcome:
         with self._options.progress.working(label):
             if self._launcher is None or self._launcher.snapshot.commit.id != commit.id:
                 shutil.rmtree(self._scratch / "private", ignore_errors=True)
@@ -42,7 +45,10 @@ class Prober:
                 )
             # Old commits may pin submodules that are gone. A case that uses one will fail.
             return self._launcher.run(
-                new_run_id(), case, self._interpreter, needs=lambda path: False
+                new_run_id(),
+                case,
+                replace(self._interpreter, variables=variables),
+                needs=lambda path: False,
             )
 
     def forget(self) -> None:

@@ -66,13 +66,14 @@ def decode_text(data: bytes, where: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_json(data: bytes, where: str) -> Any:
-    text = decode_text(data, where)
+def parse_json(data: bytes, where: str, *, nonfinite: bool = False) -> Any:
+    """With `nonfinite`, NaN and infinities are left for the caller to refuse by name."""
+    text, number = decode_text(data, where), float if nonfinite else _finite
     if not text.strip():
         raise InputError(f"{where} is empty", hint="it should hold a JSON object")
     try:
         value = json.loads(
-            text, object_pairs_hook=unique_keys, parse_constant=_finite, parse_float=_finite
+            text, object_pairs_hook=unique_keys, parse_constant=number, parse_float=number
         )
         if re.search(r"\\u[dD][89a-fA-F]", text):
             json.dumps(value, ensure_ascii=False).encode()

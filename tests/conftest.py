@@ -18,7 +18,7 @@ def isolated(tmp_path_factory):
         for name in list(os.environ):
             unrelated = name in ("GIT_SSL_CAINFO", "WFLEDGER_TEST_DATA")
             ambient = ("GIT_", "WFLEDGER_", "GITHUB_", "GH_", "ACTIONS_", "AWS_", "SIGSTORE_")
-            ours = name.startswith((*ambient, "INFERENCE_")) and not unrelated
+            ours = name.startswith((*ambient, "INFERENCE_", "WORLDFOUNDRY_")) and not unrelated
             if ours or name.endswith("_NUM_THREADS") or name == "CI":
                 patch.delenv(name)
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
@@ -82,3 +82,18 @@ def sigstore(tmp_path):
 def github():
     with running_github() as service:
         yield service
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty current folder, outside any repository."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def inside(project, monkeypatch):
+    """`project` as the current folder, with its key as the user's."""
+    monkeypatch.chdir(project.root)
+    monkeypatch.setenv("WFLEDGER_KEY", str(project.key))
+    return project

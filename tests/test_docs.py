@@ -11,6 +11,7 @@ from pathlib import Path
 
 import jsonschema
 
+from evaluating import cli, install_plugin
 from support import CHECKOUT, MATRIX, Repo, payload
 from wfledger.cli.demo import models
 from wfledger.ledger import query
@@ -30,28 +31,53 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
+def shell(script, cwd, **variables):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path} | variables
+    return subprocess.check_output(["sh", "-ec", script], cwd=cwd, env=environment, text=True)
+
+
 def test_the_readmes_commands(tmp_path):
     repo = Repo(tmp_path)
     repo.git("init", "-q", "-b", "main")
     models.train_tiny(tmp_path / "weights/spiral.safetensors")
     repo.commit({"model.py": models.tiny().source, ".gitignore": "weights/\n"})
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-
-    def shell(script):
-        environment = os.environ | {"PATH": path}
-        return subprocess.check_output(
-            ["sh", "-ec", script], cwd=tmp_path, env=environment, text=True
-        )
-
     _, adopt, gate = blocks("README.md", "sh")
-    shell("wfledger init")
+    shell("wfledger init", tmp_path)
     repo.write({MATRIX: blocks("README.md", "json")[0]})
-    shell(adopt)
+    shell(adopt, tmp_path)
     repo.branch("change")
     repo.edit("model.py", *models.tiny().refactor)
-    output = shell(gate)
+    output = shell(gate, tmp_path)
     assert "classifier: equal (LOCAL)\nverified" in output
     assert output.endswith("classifier  passed\n")
+
+
+def test_the_evaluation_pages_commands(project, monkeypatch):
+    scorer = "import sys; open(sys.argv[1], 'w').write('{\"fps\": 1}')"
+    project.commit(
+        {"score.py": scorer, "ball.mp4": "video", "results.json": {"scores": {"fps": 24}}}
+    )
+    project.write({"results.jsonl": blocks("docs/evaluating.md", "json")[0]})
+    project.write({"benchmarks/catalog/speed.yaml": blocks("docs/catalog.md", "yaml")[0]})
+    pages = [f"docs/{name}.md" for name in ("evaluating", "catalog", "readiness")]
+    shell(
+        "".join(text for name in pages for text in blocks(name, "sh")),
+        project.root,
+        WFLEDGER_KEY=str(project.key),
+    )
+    assert ("speed", "toy", "fps", 24) in [
+        row[:4] for row in project.sql(blocks(pages[0], "sql")[0])
+    ]
+    monkeypatch.chdir(project.root.parent)
+    install_plugin(
+        Path.cwd(), monkeypatch, "wfledger.importers", "speed", blocks(pages[1], "python")[0]
+    )
+    Path("results.csv").write_text("fps\n10\n20\n")
+    flags = ("--catalog", "repo/benchmarks", "--results-path", "results.csv", "--output-dir", "out")
+    assert cli("zoo", "benchmark-run", "--benchmark-id", "speed", *flags)["leaderboard"] == {
+        "fps": 15
+    }
 
 
 def test_the_example_files_load(tmp_path):

@@ -17,7 +17,7 @@ from .scan_cache import ScanCache
 from .scanning import named_module
 
 # What is ignored when there are no declarations. Not `*.txt`, which would take requirements.txt.
-_DOCUMENTATION = (
+DOCUMENTATION = (
     *("*.md", "*.MD", "*.mdx", "*.rst", "*.adoc", "docs/*", "doc/*", "CITATION.cff"),
     *("CODEOWNERS", ".github/CODEOWNERS"),
     *(
@@ -106,7 +106,7 @@ class Dependencies:
     def is_ignored(self, path: str) -> bool:
         rules = self.project.declarations
         if rules is None:
-            return self.matches(path, _DOCUMENTATION)
+            return self.matches(path, DOCUMENTATION)
         return path in self.exempt or self.matches(path, rules.ignored_paths)
 
     def matches(self, path: str, patterns: tuple[str, ...]) -> bool:
@@ -129,7 +129,7 @@ class Dependencies:
 
     def ignored_files(self) -> set[str]:
         rules, files = self.project.declarations, self.project.commit.files
-        ignored = self.matching(rules.ignored_paths if rules else _DOCUMENTATION)
+        ignored = self.matching(rules.ignored_paths if rules else DOCUMENTATION)
         return (
             ignored
             | self.exempt

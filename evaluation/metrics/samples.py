@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...schemas.errors import InputError
+from ..rows import locate_artifacts
 from .registry import default_metric_registry
 
 FAMILY = "existing_results"
@@ -42,8 +43,6 @@ class SampleMetrics:
             self._calls.append((metric.compute, value, metric.higher_is_better))
 
     def __call__(self, row: Mapping[str, Any], folder: str | Path = ".") -> dict[str, float]:
-        from ..rows import locate_artifacts
-
         located = locate_artifacts(row, Path(folder))
         return self.score(row, {a.name: a.path for a in located if a.path and not a.problem})
 

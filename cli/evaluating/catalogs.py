@@ -1,0 +1,194 @@
+"""eval zoo, tasks and preflight: the commands that read a catalog."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from ...evaluation import zoo
+from ...evaluation.catalog import Catalog, project_root
+from ...evaluation.weights import check_weights
+from ...ledger.files import prepare_output, write_atomically
+from ...schemas.records import pretty
+from ..options import PATH, as_json
+from ..output import emit, say
+from . import options
+
+_models = click.option(
+    "--catalog",
+    "--manifest-dir",
+    "--models",
+    type=PATH,
+    metavar="DIR",
+    help="[default: models/catalog]",
+)
+
+
+@click.group("zoo")
+def zoo_command() -> None:
+    """The catalog's benchmarks and models."""
+
+
+@zoo_command.command("benchmarks")
+@options.catalog
+@click.option(
+    "--integration-status",
+    type=click.Choice(["planned", "blocked", "integrated"]),
+    help="Only these.",
+)
+@as_json
+def benchmarks(catalog: Path | None, integration_status: str | None, as_json: bool) -> None:
+    """List the benchmarks, with what each claims."""
+    entries = [e for e in Catalog(catalog).benchmarks if integration_status in (None, e.claim)]
+    if as_json:
+        emit([zoo.summarise(entry) for entry in entries])
+    else:
+        for entry in entries:
+            say(f"{entry.id:28} {entry.claim:11} {entry.fields.name or ''}")
+
+
+@zoo_command.command("benchmark-show")
+@options.benchmark_id
+@options.catalog
+@click.option("--include-spec", is_flag=True, help="Add its metrics, tasks and runner.")
+@as_json
+def benchmark_show(
+    benchmark_id: str, catalog: Path | None, include_spec: bool, as_json: bool
+) -> None:
+    """Show one benchmark."""
+    entry = (found := Catalog(catalog)).benchmark(benchmark_id)
+    shown = zoo.show_benchmark(found, entry, spec=include_spec)
+    keys = [*zoo.summarise(entry), *["benchmark_spec"] * include_spec]
+    _show(shown if as_json else {key: shown[key] for key in keys}, as_json)
+
+
+@zoo_command.command("benchmark-specs")
+@click.option("--benchmark-id", metavar="ID", help="[default: every one]")
+@options.catalog
+@click.option("--output-json", type=PATH, metavar="FILE", help="Write them here too.")
+@as_json
+def benchmark_specs(
+    benchmark_id: str | None, catalog: Path | None, output_json: Path | None, as_json: bool
+) -> None:
+    """Export benchmarks' metrics, tasks and runners."""
+    found = Catalog(catalog)
+    entries = [found.benchmark(benchmark_id)] if benchmark_id else found.benchmarks
+    specs = [zoo.benchmark_spec(found, entry) for entry in entries]
+    if output_json:
+        prepare_output(output_json)
+        write_atomically(output_json, pretty(specs))
+    _show(specs, as_json)
+
+
+@zoo_command.command("model-show")
+@options.model_id
+@_models
+@click.option("--include-manifest", is_flag=True, help="Add all that its file says.")
+@as_json
+def model_show(model_id: str, catalog: Path | None, include_manifest: bool, as_json: bool) -> None:
+    """Show one model."""
+    _show(
+        zoo.show_model(*_model_catalog(catalog).model(model_id), manifest=include_manifest), as_json
+    )
+
+
+@zoo_command.command("model-download")
+@options.model_id
+@_models
+@click.option("--check-local", is_flag=True, help="Exit 1 unless the weights are here.")
+@click.option("--cache-dir", type=PATH, metavar="DIR", help="[default: Hugging Face's cache]")
+@as_json
+def model_download(
+    model_id: str, catalog: Path | None, check_local: bool, cache_dir: Path | None, as_json: bool
+) -> int:
+    """Print the commands that fetch a model's weights. It downloads nothing itself."""
+    found = check_weights(*_model_catalog(catalog).model(model_id), cache_dir, look=check_local)
+    if as_json:
+        emit(found)
+    else:
+        for row in found["checkpoints"]:
+            if check_local:
+                say(f"{row['repo_id']}: {row['problem'] or row['path']}")
+            if not row.get("ready"):
+                say(f"  {shlex.join(row['command'])}")
+    return int(found["status"] == "missing")
+
+
+@click.group("tasks")
+def tasks_command() -> None:
+    """The catalog's task manifests."""
+
+
+@tasks_command.command("show")
+@click.option("--task-type", required=True, metavar="NAME", help="A task, or a benchmark.")
+@options.catalog
+@as_json
+def tasks_show(task_type: str, catalog: Path | None, as_json: bool) -> None:
+    """Show a task, or all of a benchmark's."""
+    _show(zoo.show_tasks(Catalog(catalog), task_type), as_json)
+
+
+@click.group("preflight")
+def preflight_command() -> None:
+    """Check a machine before a benchmark runs."""
+
+
+@preflight_command.command("runtime")
+@click.option("--profile", metavar="ID", help="A runtime profile, or its benchmark.")
+@click.option("--manifest", type=PATH, metavar="FILE", help="[default: the catalog's]")
+@options.catalog
+@click.option("--output-dir", type=PATH, metavar="DIR", help="Write preflight_report.json here.")
+@click.option("--repo-root", type=PATH, metavar="DIR", help="Where relative paths start.")
+@click.option(
+    "--import-timeout",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    default=30,
+    help="[default: 30]",
+)
+@as_json
+def preflight_runtime(
+    profile: str | None,
+    manifest: Path | None,
+    catalog: Path | None,
+    output_dir: Path | None,
+    repo_root: Path | None,
+    import_timeout: float,
+    as_json: bool,
+) -> int:
+    """Check a profile's variables, paths, Python, packages and GPU."""
+    from ...evaluation.runtime import check_runtime, find_profile
+
+    file = find_profile(Catalog(catalog), profile, manifest)
+    report = check_runtime(file, (repo_root or project_root()).absolute(), {}, import_timeout)
+    if output_dir:
+        prepare_output(output_dir / "preflight_report.json")
+        write_atomically(output_dir / "preflight_report.json", pretty(report))
+    if as_json:
+        emit(report)
+    else:
+        for each in report.requirements:
+            say(
+                f"{each.status:10}{each.kind} {each.name}"
+                + (f": {each.problem}" if each.problem else "")
+            )
+        say(report.status, colour="green" if report.ok else "red")
+    return int(not report.ok)
+
+
+def _model_catalog(folder: Path | None) -> Catalog:
+    """The folder may be the benchmarks', with the models' beside it."""
+    beside = Catalog(folder)
+    return beside if folder is None or beside.models_beside else Catalog(models=folder)
+
+
+def _show(value: Any, as_json: bool) -> None:
+    if as_json:
+        emit(value)
+    else:
+        import yaml
+
+        plain = msgspec.json.decode(msgspec.json.encode(value))
+        for line in yaml.safe_dump(plain, sort_keys=False, allow_unicode=True).splitlines():
+            say(line)

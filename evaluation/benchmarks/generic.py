@@ -1,0 +1,133 @@
+"""Any benchmark of the catalog: its results through an importer, and its command."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ...replay.interpreter import find_python
+from ...schemas.catalog import words
+from ...schemas.decoding import parse_json, read_file
+from ...schemas.errors import InputError, some
+from ...schemas.paths import relative_path
+from ..commands import UnsetError, is_met, run_logged, substitute
+from ..plugins import load_plugins
+from ..scorecards import SCORECARD, hash_input
+from .job import UPSTREAM, Findings, Job, StopError
+from .score_map import read_score_map, take_scores
+
+_GROUP = "wfledger.importers"
+
+
+def find_importer(job: Job) -> Any:
+    name = job.entry.runner.importer or job.entry.id
+    importer = load_plugins(_GROUP, callable, "a function", name).get(name)
+    if importer is None and job.entry.runner.importer:
+        raise StopError("blocked", [f"no installed package has the importer `{name}` in {_GROUP}"])
+    return importer
+
+
+def import_results(job: Job, results: Path, found: Findings) -> None:
+    found.inputs.append(hash_input("results", results))
+    if importer := find_importer(job):
+        found.settings["importer"] = f"{importer.__module__}:{getattr(importer, '__name__', '')}"
+        if source := getattr(sys.modules.get(importer.__module__), "__file__", None):
+            found.inputs.append(hash_input("importer", Path(source)))
+        document = _call(importer, results)
+    else:
+        try:
+            document = parse_json(read_file(results), str(results), nonfinite=True)
+        except InputError as error:
+            hint = f"{error.hint or 'correct it'}; other formats than JSON scores need an importer"
+            raise InputError(error.message, hint=hint) from None
+        _note_their_doubts(document, found)
+    take_scores(read_score_map(document, job.entry.metrics), job.entry.metrics, found)
+
+
+def run_command(job: Job, found: Findings) -> Path:
+    """Returns the results that it wrote. It starts with an empty folder, so none are old."""
+    runner, upstream = job.entry.runner, job.output_dir.absolute() / UPSTREAM
+    given = {
+        "WORLDFOUNDRY_BENCHMARK_ID": job.entry.id,
+        "WORLDFOUNDRY_BENCHMARK_OUTPUT_DIR": upstream,
+        "WORLDFOUNDRY_BENCHMARK_DATA_ROOT": job.data_root and job.data_root.absolute(),
+        "WORLDFOUNDRY_GENERATED_ARTIFACT_DIR": job.generated and job.generated.absolute(),
+        "WORLDFOUNDRY_MODEL_ID": job.model_id,
+        "WORLDFOUNDRY_UNIFIED_PYTHON": find_python(
+            job.python or job.environ.get("WORLDFOUNDRY_UNIFIED_PYTHON")
+        ),
+    }
+    environ = job.environ | {name: str(value) for name, value in given.items() if value}
+    command, cwd = _command(job, environ), job.workdir or Path.cwd()
+    if unset := [name for name in words(runner.required_env) if is_met(name, environ) is False]:
+        raise StopError("blocked", [f"{name} is not set; pass it with --env" for name in unset])
+    find_importer(job)
+    # The scorer's own files, as far as the command names them.
+    named = {
+        w.strip("\"'")
+        for w in (command[2].split() if isinstance(runner.run_command, str) else command[1:])
+    }
+    scripts = (
+        name
+        for name in sorted(named)
+        if name.endswith((".py", ".sh")) and os.path.isfile(cwd / name)
+    )
+    found.inputs += (hash_input(f"scorer/{name}", cwd / name) for name in scripts)
+    found.settings["run_command"] = runner.run_command
+    shutil.rmtree(upstream, ignore_errors=True)
+    upstream.mkdir()
+    if problem := run_logged(command, cwd, environ, job.output_dir, job.timeout):
+        raise StopError("failed", [f"`run_command` failed: {problem}"])
+    names = [runner.results] if runner.results else ["results.json", SCORECARD]
+    paths = [
+        upstream / relative_path(name, f"{job.entry.path}, `runner.results`") for name in names
+    ]
+    if not (written := next((path for path in paths if path.exists()), None)):
+        raise StopError(
+            "failed", [f"`run_command` did not write {paths[0]}; `runner.results` names another"]
+        )
+    return written
+
+
+def _command(job: Job, environ: Mapping[str, str]) -> list[str]:
+    """The user's values reach it as variables or whole words, never as shell text."""
+    given = job.entry.runner.run_command
+    if not given:
+        raise StopError(
+            "blocked", [f"{job.entry.id} has no `runner.run_command`; import its results"]
+        )
+    if isinstance(given, str):
+        return ["bash", "-euc", given]
+    parts = [
+        "$WORLDFOUNDRY_BENCHMARK_OUTPUT_DIR" if word == "<out>" else word for word in words(given)
+    ]
+    if blanks := [word for word in parts if re.search(r"^<[\w.]+>$|^/path/to/", word)]:
+        raise StopError(
+            "blocked", [f"`run_command` has the placeholder {some(blanks)}; fill it in"]
+        )
+    try:
+        return [substitute(word, environ) for word in parts]
+    except UnsetError as error:
+        raise StopError("blocked", [f"`run_command`: {error}; pass it with --env"]) from None
+
+
+def _call(importer: Any, results: Path) -> dict[str, Any]:
+    try:
+        values = importer(results)
+    except Exception as error:
+        raise StopError(
+            "refused", [f"the importer refused {results}: {type(error).__name__}: {error}"]
+        ) from None
+    if not isinstance(values, Mapping):
+        raise StopError("failed", ["the importer did not return a mapping from metric to score"])
+    return {str(name): value for name, value in values.items()}
+
+
+def _note_their_doubts(document: Any, found: Findings) -> None:
+    """A scorecard that doubts its own scores is believed. One that vouches for them is not."""
+    said = document.get("eligibility") if isinstance(document, dict) else None
+    if isinstance(said, dict) and said.get("score_valid") is False:
+        found.gaps.append("the results say that their scores are not valid")

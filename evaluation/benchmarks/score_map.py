@@ -1,0 +1,84 @@
+"""Results that are only numbers, in a JSON object, under a metric's id or one of its names."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from ...schemas.catalog import MetricSpec
+from ...schemas.errors import some
+from ...schemas.scores import Score
+from ..names import key
+from .job import Findings, StopError
+
+_HOLDERS = ("scores", "metrics", "leaderboard", "leaderboard_metrics")
+_VALUES = ("score", "raw_score", "value", "mean", "average", "avg", "overall")
+
+
+def read_score_map(document: Any, metrics: Sequence[MetricSpec]) -> dict[str, float]:
+    """A metric may appear more than once, but only with one value."""
+    names = {
+        key(n): m for m in metrics for n in (m.name, m.raw_metric_name, m.leaderboard_key) if n
+    }
+    names |= {key(metric.id): metric for metric in metrics}
+    found: dict[str, float] = {}
+    problems = []
+    for name, given in _pairs(document):
+        if (metric := names.get(key(name))) and given is not None:
+            try:
+                values = _numbers(given, metric)
+            except (TypeError, ValueError, OverflowError):
+                problems.append(f"`{name}` is {str(given)[:60]}, which is not a score")
+                continue
+            if outside := [text for value in values if (text := _out_of_range(value, metric))]:
+                problems.append(outside[0])
+            elif not math.isclose(found.setdefault(metric.id, mean := fmean(values)), mean):
+                problems.append(f"{metric.id} is given as both {found[metric.id]} and {mean}")
+    if problems:
+        raise StopError("refused", problems)
+    return found
+
+
+def take_scores(
+    values: Mapping[str, float], metrics: Sequence[MetricSpec], found: Findings
+) -> None:
+    if not values:
+        raise StopError("refused", [f"the results have none of {some(m.id for m in metrics)}"])
+    found.scores += (Score(metric_id=name, value=value) for name, value in values.items())
+    if absent := [metric.id for metric in metrics if metric.id not in values]:
+        found.gaps.append(f"the results lack {some(absent)}")
+
+
+def _pairs(document: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(document, dict):
+        for name, value in document.items():
+            if name in _HOLDERS and isinstance(value, dict):
+                yield from _pairs(value)
+            else:
+                yield name, value
+
+
+def _numbers(given: Any, metric: MetricSpec) -> list[float]:
+    if isinstance(given, list) and given:
+        return [number for item in given for number in _numbers(item, metric)]
+    if isinstance(given, dict):
+        if name := next((name for name in _VALUES if given.get(name) is not None), None):
+            return _numbers(given[name], metric)
+        if metric.range is None:
+            raise ValueError(given)
+        low, high = metric.range
+        return [
+            low + share * (high - low) for share in _numbers(given.get("normalized_score"), metric)
+        ]
+    if isinstance(given, bool):
+        raise TypeError(given)
+    return [float(given)]
+
+
+def _out_of_range(value: float, metric: MetricSpec) -> str | None:
+    if not abs(value) < 1e300:
+        return f"{metric.id} is {value}, which is not a finite score"
+    if metric.range and not metric.range[0] <= value <= metric.range[1]:
+        low, high = metric.range
+        return f"{metric.id} is {value:g}, outside its range of {low:g} to {high:g}"
+    return None

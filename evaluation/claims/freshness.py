@@ -1,0 +1,110 @@
+"""The digests that make a report stale when they move."""
+
+import os
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from ...ledger.git import SUBMODULE, SYMLINK
+from ...ledger.hashing import hash_file
+from ...runners.controller import controller_files
+from ...schemas.config import CONFIG_FILE
+from ...schemas.paths import is_under, matches
+from ...schemas.records import digest
+from ...verifier.dependencies import DOCUMENTATION
+from ..catalog import Catalog
+from ..entries import BenchmarkEntry, ModelEntry
+from ..recording import head_commit
+
+
+@cache
+def validator_digest() -> str:
+    files = controller_files().items()
+    return digest(
+        {
+            n: hash_file(path)
+            for n, path in files
+            if n.startswith("evaluation/") and "/builtin/" not in n
+        }
+    )
+
+
+def entry_digest(catalog: Catalog, entry: BenchmarkEntry | ModelEntry) -> str:
+    """Promoting an entry on the strength of its report must not make that report stale."""
+    if isinstance(entry, ModelEntry):
+        return digest(_without_claims(entry.data))
+    files = [*catalog.task_files(entry), *filter(None, [catalog.profile(entry.id)])]
+    return digest([_without_claims(data) for data in (entry.data, *(file.data for file in files))])
+
+
+class Source:
+    """The repository's tracked files, less documentation, trust, the catalog and the reports.
+
+    The catalog has digests of its own, and committing a report must not make it stale.
+    """
+
+    def __init__(self, catalog: Catalog, reports: Path) -> None:
+        self.commit = head_commit()
+        self._catalog, self._reports = catalog, reports
+
+    @cached_property
+    def committed(self) -> str | None:
+        return digest(self._files) if self.commit else None
+
+    @cached_property
+    def on_disk(self) -> str | None:
+        if self.commit is None:
+            return None
+        git, files = self.commit.git, dict(self._files)
+        for path in filter(self._counts, git.work_tree_changes()):
+            files.pop(path, None)
+            if os.path.lexists(git.root / path):
+                plain = path not in self.commit.files or self.commit.files[path].mode not in (
+                    SYMLINK,
+                    SUBMODULE,
+                )
+                files[path] = (plain and git.ask("hash-object", "--", path)) or "changed"
+        return digest(files)
+
+    @cached_property
+    def _files(self) -> dict[str, str]:
+        listed = self.commit.files.items() if self.commit else ()
+        return {path: blob.oid for path, blob in listed if self._counts(path)}
+
+    def _counts(self, path: str) -> bool:
+        catalogs, reports = self._folders
+        is_entry = path.lower().endswith((".yaml", ".yml")) and any(
+            is_under(path, f) for f in catalogs
+        )
+        return not (
+            is_entry
+            or path == CONFIG_FILE
+            or path.startswith(reports)
+            or matches(path, DOCUMENTATION)
+        )
+
+    @cached_property
+    def _folders(self) -> tuple[list[str], tuple[str, ...]]:
+        assert self.commit is not None
+        top, catalog = self.commit.git.root, self._catalog
+        beside = (
+            [catalog.root / name for name in ("tasks", "runtime_profiles")] if catalog.root else []
+        )
+        folders = filter(None, (catalog.folder, catalog.models_folder, *beside))
+        reports = (
+            os.path.relpath((self._reports / kind).resolve(), top) + "/"
+            for kind in ("benchmarks", "models")
+        )
+        return [os.path.relpath(folder.resolve(), top) for folder in folders], tuple(reports)
+
+
+def _without_claims(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_claims(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        k: _without_claims(v)
+        for k, v in value.items()
+        if k not in ("integration", "integration_status", "blockers")
+    }

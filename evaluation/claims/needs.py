@@ -1,0 +1,198 @@
+"""`eval evidence`: what a diff needs as evidence, by the kind of each change, and what it has."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ...ledger.git import Commit, Git
+from ...schemas.case import strings_in
+from ...schemas.config import CONFIG_FILE
+from ...schemas.decoding import read_file
+from ...schemas.errors import some
+from ...schemas.evidence import parse_evidence
+from ...schemas.paths import is_under, matches
+from ...schemas.records import Result
+from ...schemas.statements import TestRun
+from ...verifier.admission import admit
+from ...verifier.dependencies import DOCUMENTATION, Dependencies
+from ...verifier.gate import verify
+from ...verifier.planner import Plan, plan
+from ...verifier.project import load_base, load_head, trusted_policy
+from ...verifier.suites import suite_problems
+from ..catalog import Catalog
+from ..entries import BenchmarkEntry
+from ..results.generating import cases_of
+from .readiness import Readiness, Row
+
+Kind = Literal["inference", "tests", "benchmark", "benchmark_runner", "model"]
+
+_PASSES = ("equal", "approved_change", "within_tolerance")
+
+
+class Need(Result, kw_only=True, frozen=True):
+    kind: Kind
+    subject: str
+    paths: list[str]
+    evidence: str
+    status: Literal["present", "missing"]
+    next_action: str | None
+
+
+class Needs(Result, kw_only=True, frozen=True):
+    """`other_paths` call for nothing by themselves."""
+
+    status: Literal["complete", "incomplete"]
+    base: str
+    head: str
+    needs: list[Need]
+    documentation: list[str]
+    other_paths: list[str]
+
+
+def find_needs(
+    base: str, readiness: Readiness, evidence: Sequence[str], policy: str | None
+) -> Needs:
+    git, catalog = Git(), readiness.catalog
+    old, new = git.commit(base, "base"), git.commit("HEAD", "head")
+    changed, project = new.changes_from(old), load_base(new)
+    planned = plan(base) if changed and new.read(CONFIG_FILE) is not None else None
+    needs = list(_replays(base, planned, evidence, policy)) if planned else []
+    if planned and planned.required_cpu_contracts:
+        needs.append(_tests(old, new, planned, evidence, policy))
+
+    def edited(*files: Path | None) -> list[str]:
+        named = {os.path.relpath(file.resolve(), git.root) for file in files if file}
+        return [path for path in changed if path in named]
+
+    for entry in (entry for entry in catalog.benchmarks if entry.path):
+        beside = [*catalog.task_files(entry), *filter(None, [catalog.profile(entry.id)])]
+        described, used = (
+            edited(entry.path, *(file.path for file in beside)),
+            _named_paths(catalog, entry),
+        )
+        code = [
+            p for p in changed if p not in described and any(is_under(p, name) for name in used)
+        ]
+        if described or code:
+            kind: Kind = "benchmark_runner" if code else "benchmark"
+            needs.append(_report(kind, [*described, *code], readiness.row(entry)))
+    for family in catalog.models:
+        for row, model in zip(
+            readiness.model_rows(family), (family, *family.variants), strict=True
+        ):
+            cases = {*cases_of(project, [model.id, *model.aliases])} & {
+                *(planned.selected_cases if planned else ())
+            }
+            paths = [
+                *edited(family.path),
+                *(
+                    p
+                    for n in needs
+                    if n.kind == "inference" and n.subject in cases
+                    for p in n.paths
+                ),
+            ]
+            if edited(family.path) or (cases and row.claimed == "integrated"):
+                needs.append(_report("model", list(dict.fromkeys(paths)), row))
+    rest = [path for path in changed if not any(path in need.paths for need in needs)]
+    return Needs(
+        status="incomplete" if any(need.status == "missing" for need in needs) else "complete",
+        base=old.id,
+        head=new.id,
+        needs=needs,
+        documentation=[path for path in rest if matches(path, DOCUMENTATION)],
+        other_paths=[path for path in rest if not matches(path, DOCUMENTATION)],
+    )
+
+
+def _replays(
+    base: str, planned: Plan, evidence: Sequence[str], policy: str | None
+) -> Iterator[Need]:
+    """The gate itself decides whether they are there."""
+    verdict = verify(base, evidence=evidence, policy=policy)
+    again = (
+        f"run `wfledger replay --base {shlex.quote(base)} --out FILE`, and pass it as --evidence"
+    )
+    for case_id in (*planned.selected_cases, *planned.removed_cases):
+        result = verdict.cases[case_id].result if case_id in verdict.cases else "incomplete"
+        paths = (
+            path
+            for r in planned.reasons.get(case_id, ())
+            for path in (r.path, *(r.paths or ()))
+            if path
+        )
+        what = "a signed replay that equals its approved reference"
+        yield _need(
+            "inference",
+            case_id,
+            list(dict.fromkeys(paths)),
+            what,
+            None if result in _PASSES else f"{result}; {again}",
+        )
+    if not verdict.passed and all(case.result in _PASSES for case in verdict.cases.values()):
+        fix = some(verdict.problems, 3, "; ")
+        yield _need("inference", "the gate", planned.uncovered_paths, "a pass of `verify`", fix)
+
+
+def _tests(
+    base: Commit, head: Commit, planned: Plan, evidence: Sequence[str], policy: str | None
+) -> Need:
+    """The test files that stand in for a replay under the declarations."""
+    trusted = replace(trusted_policy(base, policy), require_tests=True)
+    files = {path: parse_evidence(read_file(Path(path)), path) for path in evidence}
+    admitted = admit(files, Dependencies(load_head(head)), trusted, needed=())
+    suites = [file.statement for file in admitted.files if isinstance(file.statement, TestRun)]
+    problems = [
+        *admitted.problems,
+        *suite_problems(suites, planned.required_cpu_contracts, trusted),
+    ]
+    paths = [change.path for change in planned.cpu_only_changes]
+    fix = some(map(str, problems), 3, "; ")
+    return _need(
+        "tests", some(planned.required_cpu_contracts), paths, "a signed test run", fix or None
+    )
+
+
+def _report(kind: Kind, paths: list[str], row: Row) -> Need:
+    """An entry that claims nothing needs only to load, unless the code that scores it changed."""
+    subject, fix = row.variant or row.id, some([*row.reasons[:2], row.next_action], separator="; ")
+    if row.claimed == "integrated" or not row.ok:
+        return _need(
+            kind, subject, paths, "a fresh validation report that passes", None if row.ok else fix
+        )
+    if kind == "benchmark_runner":
+        fresh = row.outcome not in (None, "stale", "failed")
+        return _need(kind, subject, paths, "a fresh validation report", None if fresh else fix)
+    return _need(kind, subject, paths, "an entry that loads, and claims no integration", None)
+
+
+def _need(kind: Kind, subject: str, paths: list[str], evidence: str, fix: str | None) -> Need:
+    return Need(
+        kind=kind,
+        subject=subject,
+        paths=paths,
+        evidence=evidence,
+        status="missing" if fix else "present",
+        next_action=fix,
+    )
+
+
+def _named_paths(catalog: Catalog, entry: BenchmarkEntry) -> set[str]:
+    """Each word of its runner that could be a path, or a module, in the repository."""
+    profile = catalog.profile(entry.id)
+    texts = strings_in(
+        [
+            entry.data.get("runner"),
+            entry.data.get("data_refs"),
+            profile and profile.data.get("required_paths"),
+        ]
+    )
+    named = {os.path.normpath(word.strip("\"'")) for text in texts for word in text.split()}
+    modules = {
+        word.partition(":")[0].replace(".", "/") + ".py" for word in named if "/" not in word
+    }
+    return {word for word in named if "/" in word or word.endswith((".py", ".sh"))} | modules

@@ -1,0 +1,143 @@
+"""The readiness matrix: what each entry claims, against what its report shows today."""
+
+import shlex
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from ...schemas.errors import some
+from ...schemas.records import Result
+from ...schemas.scores import EntryKind, Validation
+from ..catalog import Catalog
+from ..entries import BenchmarkEntry, Claim, ModelEntry
+from ..scorecards import OURS, SCORECARD
+from ..validating.audit import has_moved, read_document
+from .freshness import Source, entry_digest, validator_digest
+from .reports import FILE, open_report, outcome_of, report_folder, trusted_producers
+
+Status = Literal[
+    "accepted_integrated",
+    "accepted_variant_integrated",
+    "validated_but_manifest_not_promoted",
+    "manifest_integrated_without_report",
+    "manifest_overclaims_integration",
+    "report_overclaims_integration",
+    "stale_report",
+    "partial_or_blocked",
+    "not_validated",
+]
+
+_NEXT: dict[Status, str] = {
+    "accepted_integrated": "nothing, until something that it rests on changes",
+    "accepted_variant_integrated": "validate the other variants",
+    "validated_but_manifest_not_promoted": "review the report, then set it to integrated",
+    "manifest_integrated_without_report": "run `{validate}`, or set its status to planned",
+    "manifest_overclaims_integration": "set it to planned, or mend this and run `{validate}`",
+    "report_overclaims_integration": "discard the report, and run `{validate}`",
+    "stale_report": "run `{validate}` again",
+    "partial_or_blocked": "mend this, and run `{validate}`",
+    "not_validated": "run `{validate}`",
+}
+
+
+class Row(Result, kw_only=True, frozen=True):
+    """It is `ok` unless the entry or its report claims more than is shown."""
+
+    kind: EntryKind
+    id: str
+    variant: str | None
+    claimed: Claim
+    status: Status
+    outcome: str | None
+    ok: bool
+    reasons: list[str]
+    next_action: str
+    report: str | None
+
+
+class Readiness:
+    def __init__(self, catalog: Catalog, reports: Path, policy: str | None, max_age: float) -> None:
+        self.catalog, self._reports, self._max_age = catalog, reports, timedelta(days=max_age)
+        self._policy, self._source = trusted_producers(policy), Source(catalog, reports)
+
+    def rows(self) -> Iterator[Row]:
+        for entry in self.catalog.benchmarks:
+            # The built-in entry is not the user's claim until they validate it.
+            if (row := self.row(entry)).report or entry.path:
+                yield row
+        for family in self.catalog.models:
+            yield from self.model_rows(family)
+
+    def model_rows(self, family: ModelEntry) -> list[Row]:
+        row, variants = self.row(family), [self.row(family, variant) for variant in family.variants]
+        passing = [each.variant or "" for each in variants if each.outcome == "pass"]
+        if passing and row.ok and row.outcome != "pass":
+            status: Status = "accepted_variant_integrated"
+            reasons = [f"these variants pass: {some(passing)}", *row.reasons]
+            row = msgspec.structs.replace(
+                row, status=status, reasons=reasons, next_action=_NEXT[status]
+            )
+        return [row, *variants]
+
+    def row(self, entry: BenchmarkEntry | ModelEntry, variant: ModelEntry | None = None) -> Row:
+        kind: EntryKind = "model" if isinstance(entry, ModelEntry) else "benchmark"
+        claim, name = (variant or entry).claim, variant.id if variant else None
+        path = report_folder(self._reports, kind, entry.id, name) / FILE
+        outcome, reasons, claims = None, list[str](), claim == "integrated"
+        status: Status = "manifest_integrated_without_report" if claims else "not_validated"
+        if path.exists():
+            signed, faults, overclaims = open_report(path, self._policy)
+            if signed and not faults:
+                own = (signed.kind, signed.id, signed.variant) == (kind, entry.id, name)
+                faults = (
+                    list(self._moved(signed, entry, path.parent))
+                    if own
+                    else [f"it is {signed.variant or signed.id}'s report"]
+                )
+            if overclaims or faults or not signed:
+                outcome, reasons = "stale", [*overclaims, *faults]
+                status = "report_overclaims_integration" if overclaims else "stale_report"
+            elif (outcome := outcome_of(kind, signed.stages)) == "pass":
+                status = "accepted_integrated" if claims else "validated_but_manifest_not_promoted"
+            else:
+                reasons = list(signed.blockers)
+                status = "manifest_overclaims_integration" if claims else "partial_or_blocked"
+        validate = shlex.join(
+            ["wfledger", "eval", "zoo", "validate", f"--{kind}-id", name or entry.id]
+        )
+        return Row(
+            kind=kind,
+            id=entry.id,
+            variant=name,
+            claimed=claim,
+            status=status,
+            outcome=outcome,
+            ok=status == "accepted_integrated"
+            or not (claims or status == "report_overclaims_integration"),
+            reasons=reasons,
+            next_action=_NEXT[status].format(validate=validate),
+            report=str(path) if path.exists() else None,
+        )
+
+    def _moved(
+        self, signed: Validation, entry: BenchmarkEntry | ModelEntry, folder: Path
+    ) -> Iterator[str]:
+        if signed.entry_sha256 != entry_digest(self.catalog, entry):
+            yield "its entry, task manifest or runtime profile changed"
+        if signed.validator_sha256 != validator_digest():
+            yield "another version of wfledger made it"
+        if signed.source_sha256 != self._source.on_disk:
+            yield f"the repository's files are not those of {(signed.commit or 'that time')[:12]}"
+        try:
+            age = datetime.now(UTC) - datetime.fromisoformat(signed.created_at)
+        except (ValueError, TypeError):
+            age = timedelta.max
+        if not timedelta(hours=-1) < age <= self._max_age:
+            yield f"it is dated {signed.created_at[:10]}, outside --max-age-days"
+        if any(file.name == SCORECARD for file in signed.files):
+            inputs = read_document(folder / SCORECARD)[OURS]["inputs"]
+            if moved := [given["path"] for given in inputs if has_moved(given)]:
+                yield f"its input {some(moved, 3)} changed"

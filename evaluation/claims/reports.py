@@ -1,0 +1,126 @@
+"""`report.json`: a signed validation, with a readable copy of it beside the envelope."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ...attest import dsse
+from ...attest.keys import SigningKey, key_path, load_public_key, public_path
+from ...attest.policy import authenticate
+from ...ledger.files import write_atomically
+from ...ledger.hashing import hash_file
+from ...schemas.config import Policy, TrustedKey
+from ...schemas.decoding import convert, parse_json, read_file
+from ...schemas.errors import InputError, NewerFormatError, some
+from ...schemas.paths import relative_path
+from ...schemas.records import canonical, pretty
+from ...schemas.scores import EntryKind, Outcome, Stage, Validation
+from ...schemas.statements import Envelope
+from ...verifier.project import find_policy
+from ..names import folder_name
+
+FORMAT, FILE = "wfledger.validation", "report.json"
+REQUIRED: dict[EntryKind, tuple[str, ...]] = {
+    "benchmark": ("contract", "scores", "artifacts"),
+    "model": ("cases", "references", "replay"),
+}
+
+
+class Report(NamedTuple):
+    """With `faults`, it counts for nothing. `overclaims` say that it reads better than it is."""
+
+    validation: Validation | None
+    faults: list[str]
+    overclaims: list[str]
+
+
+def report_folder(reports: Path, kind: EntryKind, entry_id: str, variant: str | None) -> Path:
+    folder = reports / f"{kind}s" / folder_name(entry_id)
+    return folder / "variants" / folder_name(variant) if variant else folder
+
+
+def outcome_of(kind: EntryKind, stages: Sequence[Stage]) -> Outcome:
+    statuses = {stage.status for stage in stages}
+    passed = {stage.name for stage in stages if stage.status == "passed"}
+    if "failed" in statuses or "blocked" in statuses:
+        return "failed" if "failed" in statuses else "blocked"
+    if statuses == {"passed"} and passed >= {*REQUIRED[kind]}:
+        return "pass"
+    unscored = any(stage.name == "scores" and not stage.command for stage in stages)
+    return "runner_only" if "contract" in passed and unscored else "partial"
+
+
+def write_report(folder: Path, validation: Validation, key: SigningKey) -> Envelope:
+    envelope = dsse.sign(validation, [(validation.id, validation.entry_sha256)], key)
+    document = {"format": FORMAT, "version": 1} | _readable(validation) | {"envelope": envelope}
+    write_atomically(folder / FILE, pretty(document))
+    return envelope
+
+
+def open_report(path: Path, policy: Policy) -> Report:
+    try:
+        document = parse_json(read_file(path), str(path))
+    except InputError as error:
+        return Report(None, [error.message], [])
+    if not isinstance(document, dict):
+        return Report(None, ["it is not a report"], [])
+    signed, faults = None, []
+    try:
+        envelope = convert(document.get("envelope"), Envelope, "its `envelope`")
+        signed = authenticate(envelope, Validation, policy).statement.predicate
+    except (dsse.UntrustedError, InputError, NewerFormatError) as error:
+        faults.append(f"no trusted producer vouches for it: {getattr(error, 'message', error)}")
+    if signed is not None:
+        copy = {k: v for k, v in document.items() if k != "envelope"}
+        if canonical(copy) != canonical({"format": FORMAT, "version": 1} | _readable(signed)):
+            faults.append("it was edited after it was signed")
+        faults += _changed_files(path.parent, signed)
+    return Report(signed, faults, _overclaims(document, signed))
+
+
+def trusted_producers(override: str | None) -> Policy:
+    """Where there is no policy, people trust their own key."""
+    if (policy := find_policy(override)) is not None:
+        return policy
+    with suppress(InputError):
+        own = load_public_key(public_path(key_path(None)))
+        return Policy(keys={"own": TrustedKey(public_key=own.text, roles=("producer",))})
+    return Policy()
+
+
+def _readable(validation: Validation) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(validation)
+    return fields | {"integration_status": _earned(validation.outcome)}
+
+
+def _earned(outcome: Outcome) -> str:
+    return {"pass": "integrated", "blocked": "blocked"}.get(outcome, "planned")
+
+
+def _changed_files(folder: Path, signed: Validation) -> list[str]:
+    paths = {file: folder / relative_path(file.name, "the report") for file in signed.files}
+    changed = [
+        f.name
+        for f, path in paths.items()
+        if not os.path.isfile(path) or hash_file(path) != f.sha256
+    ]
+    return [f"{some(changed)} beside it changed or went missing"] if changed else []
+
+
+def _overclaims(document: dict[str, Any], signed: Validation | None) -> list[str]:
+    """The stages decide, and those that were signed if any were."""
+    said = [document.get(name) for name in ("outcome", "status", "integration_status")]
+    if not any(
+        word in ("pass", "passed", "integrated") for word in (*said, signed and signed.outcome)
+    ):
+        return []
+    with suppress(InputError):
+        stages = signed.stages if signed else convert(document.get("stages"), tuple[Stage, ...], "")
+        kinds = [signed.kind] if signed else list(REQUIRED)
+        if any(outcome_of(kind, stages) == "pass" for kind in kinds):
+            return []
+    return ["it claims a pass that its stages do not show"]

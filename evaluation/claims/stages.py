@@ -1,0 +1,207 @@
+"""`eval zoo validate`: takes an entry through its stages, and signs what happened."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...attest.keys import SigningKey
+from ...ledger.hashing import Hasher
+from ...ledger.store import Ledger
+from ...runners.progress import Progress
+from ...runners.replaying import replay
+from ...schemas.errors import WfledgerError, some
+from ...schemas.records import now
+from ...schemas.scores import EntryKind, Stage, StageStatus, Validation
+from ...verifier.project import load_base, load_head
+from ...verifier.references import claimed_references, open_lock, references
+from ..benchmarks.job import Job
+from ..benchmarks.running import RESPONSES, RUNTIME, TABLE, run_benchmark
+from ..catalog import Catalog, project_root
+from ..entries import BenchmarkEntry, ModelEntry
+from ..recording import Recording
+from ..results.generating import cases_of
+from ..runtime import check_runtime
+from ..scorecards import SCORECARD
+from ..validating.checking import check_artifact
+from ..weights import checkpoints
+from .freshness import Source, entry_digest, validator_digest
+from .reports import FILE, outcome_of, report_folder, trusted_producers, write_report
+
+_STATUSES: dict[str, StageStatus] = {
+    "passed": "passed",
+    "runner_only": "passed",
+    "partial": "skipped",
+    "blocked": "blocked",
+}
+
+
+class Validator:
+    def __init__(
+        self, catalog: Catalog, reports: Path, key: SigningKey, recording: Recording
+    ) -> None:
+        self._catalog, self._reports, self._key, self._recording = catalog, reports, key, recording
+        self._source = Source(catalog, reports)
+
+    def benchmark(
+        self, entry: BenchmarkEntry, fields: dict[str, Any], command: Sequence[str]
+    ) -> tuple[Validation, Path]:
+        """`fields` are a `Job`'s. The scorecard is written beside the report."""
+        folder, source = (
+            report_folder(self._reports, "benchmark", entry.id, None),
+            self._source.on_disk,
+        )
+        stages = tuple(
+            self._benchmark_stages(Job(entry=entry, output_dir=folder, **fields), tuple(command))
+        )
+        return self._sign(
+            "benchmark", entry, None, stages, dict(_revisions(entry.data)), source, folder
+        )
+
+    def model(
+        self, family: ModelEntry, variant: ModelEntry | None, python: str | None, progress: Progress
+    ) -> tuple[Validation, Path]:
+        folder = report_folder(self._reports, "model", family.id, variant.id if variant else None)
+        pinned = {name: revision for name, revision in checkpoints(family, variant) if revision}
+        stages = tuple(self._model_stages(variant or family, python, progress))
+        revisions = dict(_revisions(family.data)) | pinned
+        return self._sign(
+            "model", family, variant, stages, revisions, self._source.committed, folder
+        )
+
+    def _benchmark_stages(self, job: Job, command: tuple[str, ...]) -> Iterator[Stage]:
+        job.output_dir.mkdir(parents=True, exist_ok=True)
+        yield self._run("contract", replace(job, mode="contract"), command)[0]
+        profile = self._catalog.profile(job.entry.id)
+        # An import runs nothing of the benchmark's, so it needs nothing of this machine.
+        if job.mode == "official-run" and profile:
+            ready = check_runtime(profile, project_root(), job.variables)
+            again = ("wfledger", "eval", "preflight", "runtime", "--manifest", str(profile.path))
+            yield Stage(
+                name="runtime",
+                status="passed" if ready.ok else "blocked",
+                command=again,
+                reason=some(ready.blockers, 5, "; ") or None,
+            )
+            if not ready.ok:
+                return
+        if job.mode == "contract":
+            yield Stage(
+                name="scores",
+                status="skipped",
+                reason="nothing was scored; give --official-results-path, or --mode official-run",
+            )
+            return
+        scored, unchecked = self._run("scores", job, command)
+        yield scored
+        if scored.status in ("passed", "skipped"):
+            found = check_artifact(card := job.output_dir / SCORECARD, strict=True)
+            yield Stage(
+                name="artifacts",
+                status="failed" if found.errors else "skipped" if unchecked else "passed",
+                command=("wfledger", "eval", "validate-artifact", str(card), "--strict"),
+                reason=some(found.errors or unchecked, 5, "; ") or None,
+            )
+
+    def _run(self, name: str, job: Job, command: tuple[str, ...]) -> tuple[Stage, list[str]]:
+        try:
+            done = run_benchmark(job, self._recording, command)
+        except WfledgerError as error:
+            return Stage(name=name, status="failed", command=command, reason=str(error)), []
+        status, reason = _STATUSES.get(done.status, "failed"), some(done.reasons, 5, "; ") or None
+        return Stage(name=name, status=status, command=command, reason=reason), done.unchecked
+
+    def _model_stages(
+        self, entry: ModelEntry, python: str | None, progress: Progress
+    ) -> Iterator[Stage]:
+        commit = self._source.commit
+        project = load_base(commit) if commit else None
+        if not (commit and project and (cases := cases_of(project, [entry.id, *entry.aliases]))):
+            why = (
+                some(map(str, project.errors))
+                if project and project.errors
+                else f"no committed case has the `model_id` {entry.id}; write one"
+            )
+            yield Stage(name="cases", status="blocked", reason=why)
+            return
+        yield Stage(name="cases", status="passed")
+        policy = trusted_producers(None)
+        tip, lock = commit.git.branch(policy.protected_branch), load_head(commit).lock
+        links = open_lock(lock, policy, base=load_base(tip).lock if tip else lock)
+        unapproved = [
+            c
+            for c in cases
+            if not references(links, c)
+            or len(references(links, c)) < len(claimed_references(lock, c))
+        ]
+        reason = (
+            f"{some(unapproved)} has no approved reference; run `wfledger accept`"
+            if unapproved
+            else None
+        )
+        yield Stage(name="references", status="skipped" if unapproved else "passed", reason=reason)
+        ledger = self._recording.ledger or Ledger.locate(None)
+        done = replay(
+            cases, python=python, key=self._key.path, ledger=ledger.folder, progress=progress
+        )
+        self._recording.warnings += done.warnings
+        bad = {name: case for name, case in done.cases.items() if case.problems}
+        runs = (ledger.latest_run(None, case.runs[-1]) for case in bad.values())
+        # A missing asset, or another machine's environment, says nothing against the model.
+        held_up = all(
+            c.result == "environment_mismatch" or (r and r.failure == "setup")
+            for c, r in zip(bad.values(), runs, strict=True)
+        )
+        yield Stage(
+            name="replay",
+            status="passed" if not bad else "blocked" if held_up else "failed",
+            command=("wfledger", "replay", *cases, "--head", commit.id),
+            reason=some((f"{name}: {case.problems[0]}" for name, case in bad.items()), 5, "; ")
+            or None,
+        )
+
+    def _sign(
+        self,
+        kind: EntryKind,
+        entry: BenchmarkEntry | ModelEntry,
+        variant: ModelEntry | None,
+        stages: tuple[Stage, ...],
+        revisions: dict[str, str],
+        source: str | None,
+        folder: Path,
+    ) -> tuple[Validation, Path]:
+        folder.mkdir(parents=True, exist_ok=True)
+        beside = [
+            name for name in (SCORECARD, TABLE, RESPONSES, RUNTIME) if (folder / name).is_file()
+        ]
+        validation = Validation(
+            kind=kind,
+            id=entry.id,
+            variant=variant.id if variant else None,
+            created_at=now(),
+            claimed=(variant or entry).claim,
+            outcome=outcome_of(kind, stages),
+            stages=stages,
+            blockers=tuple(stage.reason for stage in stages if stage.reason),
+            revisions=revisions,
+            entry_sha256=entry_digest(self._catalog, entry),
+            validator_sha256=validator_digest(),
+            commit=self._source.commit.id if self._source.commit else None,
+            source_sha256=source,
+            files=tuple(Hasher(cache=False).hash(folder / name, name)[0] for name in beside),
+        )
+        self._recording.validation(write_report(folder, validation, self._key), self._key)
+        return validation, folder / FILE
+
+
+def _revisions(value: Any) -> Iterator[tuple[str, str]]:
+    """Each repository, dataset and checkpoint that the entry pins."""
+    if isinstance(value, dict):
+        pins = (value.get(name) for name in ("repo_revision", "head_sha", "sha", "revision"))
+        names = (value.get(name) for name in ("repo_url", "url", "repo_id", "id"))
+        if pin := next((pin for pin in pins if isinstance(pin, str)), None):
+            yield str(next(filter(None, names), "source")), pin
+    for item in (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    ):
+        yield from _revisions(item)

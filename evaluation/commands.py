@@ -1,0 +1,77 @@
+"""Runs a user's command with a time limit and logs, and fills in a catalog's variables."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..attest.keys import without_credentials
+from ..replay.process import new_run_id
+from ..replay.redaction import redact
+from ..replay.worker.strays import RUN_MARKER, stop_marked
+
+LOGS = ("upstream_stdout.log", "upstream_stderr.log")
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$([A-Za-z_]\w*)")
+_REQUIREMENT = re.compile(r"([A-Z_][A-Z0-9_]*(?: or [A-Z_][A-Z0-9_]*)*)(?:=<.*>)?")
+
+
+class UnsetError(Exception):
+    """A variable that has no value and no default."""
+
+
+def substitute(text: str, environ: Mapping[str, str]) -> str:
+    """`$NAME`, `${NAME}` and `${NAME:-default}`, in one pass."""
+
+    def value(match: re.Match[str]) -> str:
+        if (found := environ.get(match[1] or match[3]) or match[2]) is None:
+            raise UnsetError(f"{match[1] or match[3]} is not set")
+        return found
+
+    return _VARIABLE.sub(value, text)
+
+
+def is_met(requirement: str, environ: Mapping[str, str]) -> bool | None:
+    """For `NAME`, `NAME=<what>` or `ONE or OTHER`. Prose, which catalogs have, gives None."""
+    match = _REQUIREMENT.fullmatch(requirement.strip())
+    return any(environ.get(name) for name in match[1].split(" or ")) if match else None
+
+
+def run_logged(
+    command: Sequence[str], cwd: Path, environ: Mapping[str, str], logs: Path, timeout: float | None
+) -> str | None:
+    """Appends its output to the logs, less any secret. Returns why it failed, if it did."""
+    marker = new_run_id()
+    with tempfile.TemporaryFile(dir=logs) as out, tempfile.TemporaryFile(dir=logs) as err:
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=without_credentials(environ) | {RUN_MARKER: marker},
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            return f"{command[0]} did not start: {getattr(error, 'strerror', error)}"
+        try:
+            status = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            return f"it ran past --timeout; see {logs / LOGS[1]}"
+        finally:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            stop_marked(RUN_MARKER, marker)
+            for name, stream in zip(LOGS, (out, err), strict=True):
+                stream.seek(0)
+                with (logs / name).open("a", encoding="utf-8") as log:
+                    log.writelines(
+                        redact(line.decode(errors="replace"), environ) for line in stream
+                    )
+    return f"it exited with status {status}; see {logs / LOGS[1]}" if status else None

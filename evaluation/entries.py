@@ -1,0 +1,139 @@
+"""One benchmark, model or variant of a catalog, and finding it by any of its names."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+from ..schemas.catalog import Benchmark, MetricSpec, Model, Named, Runner, plain, words
+from ..schemas.decoding import convert, parse_yaml, read_file
+from ..schemas.errors import InputError, some, suggest
+from .names import key
+
+Claim = Literal["planned", "blocked", "integrated"]
+Fields = TypeVar("Fields", bound=Named)
+
+
+@dataclass(frozen=True)
+class Entry(Generic[Fields]):
+    """`data` is all that the file says. With no `path`, the entry is built in."""
+
+    id: str
+    path: Path | None
+    data: dict[str, Any]
+    fields: Fields
+
+    @property
+    def aliases(self) -> list[str]:
+        return words(self.fields.aliases)
+
+    @property
+    def declared(self) -> str | None:
+        given = self.fields.integration
+        status = given if given is None or isinstance(given, str) else given.status
+        return status or self.fields.integration_status
+
+    @property
+    def claim(self) -> Claim:
+        """Any other word, however hopeful, claims no more than `planned` does."""
+        word = (self.declared or "").strip().casefold()
+        return (
+            "integrated"
+            if word == "integrated"
+            else "blocked"
+            if word.startswith("blocked")
+            else "planned"
+        )
+
+
+class BenchmarkEntry(Entry[Benchmark]):
+    @property
+    def metrics(self) -> list[MetricSpec]:
+        return [MetricSpec(m) if isinstance(m, str) else m for m in self.fields.metrics or ()]
+
+    @property
+    def runner(self) -> Runner:
+        return self.fields.runner or Runner()
+
+
+class ModelEntry(Entry[Model]):
+    @property
+    def variants(self) -> list["ModelEntry"]:
+        where = f"{self.path}, a variant of {self.id}"
+        # One with no name of any kind is only a note.
+        names = ("id", "model_id", "pipeline_binding")
+        listed = (
+            (next(filter(None, map(v.get, names)), None), v) for v in self.fields.variants or ()
+        )
+        return [model_entry({"id": name} | data, self.path, where) for name, data in listed if name]
+
+
+AnyEntry = TypeVar("AnyEntry", BenchmarkEntry, ModelEntry)
+
+
+def benchmark_entry(data: Any, path: Path | None) -> BenchmarkEntry:
+    fields = convert(data, Benchmark, where := str(path))
+    entry = BenchmarkEntry(_id(fields.id or fields.benchmark_id, where), path, data, fields)
+    for metric in entry.metrics:
+        if metric.range and not metric.range[0] < metric.range[1]:
+            raise InputError(
+                f"{where}: the `range` of {metric.id} is empty", hint="write [LOW, HIGH]"
+            )
+    return entry
+
+
+def model_entry(data: Any, path: Path | None, where: str) -> ModelEntry:
+    fields = convert(data, Model, where)
+    return ModelEntry(_id(fields.id or fields.model_id, where), path, data, fields)
+
+
+def find_entry(entries: Sequence[AnyEntry], name: str, noun: str, place: object) -> AnyEntry:
+    """An id comes before an alias, since one benchmark's alias may be another's id."""
+    for found in (
+        [entry for entry in entries if entry.id == name],
+        [entry for entry in entries if key(entry.id) == key(name)],
+        [entry for entry in entries if key(name) in map(key, entry.aliases)],
+    ):
+        if len(found) > 1:
+            raise InputError(f"`{name}` could be {some(e.id for e in found)}", hint="use the id")
+        if found:
+            return found[0]
+    ids = [entry.id for entry in entries]
+    raise InputError(
+        f"there is no {noun} `{name}`" + (f" in {place}" if place else ""),
+        hint=suggest(name, ids) or (f"it has {some(ids)}" if place else "name a --catalog"),
+    )
+
+
+def distinct(entries: Iterable[AnyEntry]) -> list[AnyEntry]:
+    found: dict[str, AnyEntry] = {}
+    for entry in entries:
+        if (other := found.setdefault(entry.id, entry)) is not entry:
+            raise InputError(
+                f"{other.path} and {entry.path} both have the id {entry.id}", hint="rename one"
+            )
+    return sorted(found.values(), key=lambda entry: entry.id)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    document = plain(parse_yaml(read_file(path), str(path)), str(path))
+    if not isinstance(document, dict):
+        raise InputError(
+            f"{path} is not a mapping", hint="write `key: value` lines, starting with `id`"
+        )
+    return document
+
+
+def yaml_files(folder: Path, skipping: Sequence[str] = ()) -> Iterator[Path]:
+    """A name that starts with `_` or `.` is not an entry."""
+    for path in sorted(folder.rglob("*")):
+        parts = path.relative_to(folder).parts
+        hidden = parts[0] in skipping or any(part.startswith(("_", ".")) for part in parts)
+        if path.suffix.lower() in (".yaml", ".yml") and not hidden and not path.is_dir():
+            yield path
+
+
+def _id(given: str | None, where: str) -> str:
+    if not given or not given.strip():
+        raise InputError(f"{where} has an entry with no `id`", hint="add one; ids are lower case")
+    return given.strip()

@@ -1,0 +1,13 @@
+"""Names that people type: neither letter case nor the choice of hyphen or underscore matters."""
+
+import re
+from urllib.parse import quote
+
+
+def key(name: str) -> str:
+    return re.sub(r"[-_\s]", "", name).casefold()
+
+
+def folder_name(name: str) -> str:
+    """One for each name, and never a path that leads elsewhere."""
+    return re.sub(r"^\.", "%2E", quote(name, safe=""))

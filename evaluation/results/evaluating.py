@@ -1,0 +1,163 @@
+"""Pairs requests with results, scores them, and records the means."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from ...ledger.hashing import hash_file
+from ...runners.recorder import RunOptions
+from ...schemas.errors import InputError
+from ...schemas.records import Result, now
+from ...schemas.scores import Score
+from ..metrics.samples import SampleMetrics
+from ..recording import Recording, new_evaluation_id
+from ..rows import Row, read_rows, sample_id
+from ..scorecards import SCORECARD, Input, claim_folder, hash_input, staged
+from .documents import FILES, MANIFEST, Finished
+from .generating import GENERATED, Generator, generating
+from .plans import Evaluation
+from .scoring import STREAMS, Scorer, scoring
+
+
+class Evaluated(Result, kw_only=True, frozen=True):
+    """`failures` has the first samples that failed or were skipped, with their reasons."""
+
+    status: str
+    exit_code: int
+    mode: str
+    run_id: str
+    output_dir: str
+    manifest_path: str
+    execution_plan_path: str
+    scorecard_path: str
+    sample_count: int
+    successful_sample_count: int
+    failed_sample_count: int
+    artifact_count: int
+    leaderboard: dict[str, float]
+    failures: dict[str, str]
+    recorded: bool
+    warnings: list[str]
+
+
+def evaluate(
+    plan: Evaluation, options: RunOptions, recording: Recording, command: Sequence[str]
+) -> Evaluated:
+    metrics, folder = SampleMetrics(plan.metrics, plan.required_artifacts), Path(plan.output_dir)
+    named = {"results": plan.results_path, "requests": plan.requests_path}
+    given = {name: Path(path) for name, path in named.items() if path}
+    inputs = [hash_input(name, path) for name, path in given.items()]
+    names = [*FILES.values(), *[GENERATED] * (plan.mode == "model")]
+    claim_folder(folder, names, [MANIFEST], given.values())
+    evaluation_id, began, warnings = new_evaluation_id(), now(), []
+    run_id = plan.run_id or evaluation_id
+    with staged(folder, MANIFEST) as stage:
+        with ExitStack() as stack:
+            scorer = stack.enter_context(
+                scoring(stage, run_id, metrics, given.get("results", folder).parent)
+            )
+            if plan.mode == "model":
+                generator = stack.enter_context(generating(plan, options))
+                cut = _generate(plan, generator, scorer)
+                plan = msgspec.structs.replace(
+                    plan, model_id=generator.model_id, case=generator.case_id
+                )
+                warnings += generator.warnings
+            else:
+                cut = _score_existing(plan, scorer)
+        for file, path in inputs:
+            if path and hash_input(file.name, path).file != file:
+                raise InputError(f"{path} changed while it was read", hint="wait for its writer")
+        inputs += generator.inputs if plan.mode == "model" else ()
+        # It has the digest of every file that the rows name.
+        if (listed := stage / STREAMS["artifacts"]).stat().st_size:
+            inputs.append(Input(hash_input("artifacts", listed).file))
+        tally = scorer.tally
+        finished = Finished(
+            plan, evaluation_id, run_id, began, command, tally, metrics.directions, inputs, cut
+        )
+        finished.write(stage)
+    recorded = recording.scores(
+        (SCORECARD, hash_file(folder / SCORECARD)),
+        method="evaluate",
+        scores=[
+            Score(metric_id=n, value=v, samples=tally.counts[n]) for n, v in tally.means.items()
+        ],
+        inputs=[file for file, _ in inputs],
+        complete=not finished.problems,
+        settings={"mode": plan.mode, "run_id": run_id, "dataset_id": plan.dataset_id},
+        benchmark_id=plan.benchmark_id,
+        model_id=plan.model_id,
+        evaluation_id=evaluation_id,
+    )
+    return Evaluated(
+        status=finished.status,
+        exit_code=int(bool(tally.failed)),
+        mode=plan.mode,
+        run_id=run_id,
+        output_dir=str(folder),
+        manifest_path=str(folder / MANIFEST),
+        execution_plan_path=str(folder / FILES["execution_plan"]),
+        scorecard_path=str(folder / SCORECARD),
+        sample_count=tally.total,
+        successful_sample_count=tally.succeeded,
+        failed_sample_count=tally.failed,
+        artifact_count=scorer.artifacts,
+        leaderboard=tally.means,
+        failures=dict(islice(zip(tally.failed_ids, tally.reasons, strict=True), 20)),
+        recorded=recorded,
+        warnings=[*warnings, *recording.warnings],
+    )
+
+
+def _score_existing(plan: Evaluation, scorer: Scorer) -> bool:
+    """Returns whether --num-samples left any out. Only ids are held in memory."""
+    limit, results = plan.num_samples, _samples(plan.results_path or "")
+    if plan.requests_path is None:
+        for sample, row in islice(results, limit):
+            scorer.write("requests", {"sample_id": sample})
+            scorer.score(sample, row)
+        return next(results, None) is not None
+    waiting, left_out = dict[str, None](), set[str]()
+    for sample, request in _samples(plan.requests_path):
+        if limit is None or len(waiting) < limit:
+            waiting[sample] = None
+            scorer.write("requests", request | {"sample_id": sample})
+        else:
+            left_out.add(sample)
+    for sample, row in results:
+        if sample in waiting:
+            del waiting[sample]
+            scorer.score(sample, row)
+        elif sample not in left_out:
+            scorer.score(sample, {"status": "skipped", "reason": "no request has its id"})
+    for sample in waiting:
+        scorer.score(sample, {"status": "failed", "error": "no result has its id"})
+    return bool(left_out)
+
+
+def _generate(plan: Evaluation, generator: Generator, scorer: Scorer) -> bool:
+    # All are read first, so that a bad last line does not show only after hours.
+    requests = (
+        list(_samples(plan.requests_path)) if plan.requests_path else [(generator.case_id, {})]
+    )
+    for sample, request in requests[: plan.num_samples]:
+        scorer.write("requests", request | {"sample_id": sample})
+        scorer.score(sample, generator.generate(sample, request))
+    return len(requests) > (plan.num_samples or len(requests))
+
+
+def _samples(path: str) -> Iterator[tuple[str, Row]]:
+    seen: set[str] = set()
+    for where, row in read_rows(Path(path)):
+        if (sample := sample_id(row, where)) in seen:
+            raise InputError(
+                f"{where}: the `sample_id` {sample!r} appears twice", hint="keep one row"
+            )
+        seen.add(sample)
+        yield sample, row
+    if not seen:
+        raise InputError(f"{path} has no rows", hint="write one JSON object a line")

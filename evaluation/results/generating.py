@@ -1,0 +1,171 @@
+"""Model mode: runs a case at HEAD for each request, in a fresh process, and makes a row of it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...ledger.git import Git
+from ...replay.outcome import Outcome
+from ...replay.worker.filetypes import VIDEO
+from ...runners.probing import Prober, probing
+from ...runners.recorder import RunOptions
+from ...schemas.case import Case
+from ...schemas.dtypes import TEXT_DTYPES, numbers
+from ...schemas.errors import InputError, some
+from ...schemas.manifest import File, root
+from ...schemas.paths import relative_path
+from ...schemas.records import sha256
+from ...verifier.models import identity
+from ...verifier.project import Project, load_head
+from ..names import folder_name, key
+from ..rows import Row
+from ..scorecards import Input
+from .plans import Evaluation
+
+GENERATED = "generated"
+
+_FILES = ("image", "video", "audio", "first_frame")
+
+
+def cases_of(project: Project, names: list[str]) -> list[str]:
+    """Those whose `model_id`, or else whose id, is one of a model's names."""
+    wanted = set(map(key, names))
+    return [name for name, case in project.cases.items() if key(identity(name, case)[0]) in wanted]
+
+
+class Generator:
+    def __init__(self, plan: Evaluation, prober: Prober) -> None:
+        self._plan, self._prober = plan, prober
+        self._project = load_head(Git().commit("HEAD", "head"), any_lock=True)
+        found = [plan.case] if plan.case else cases_of(self._project, [plan.model_id or ""])
+        if len(found) != 1:
+            raise InputError(
+                f"{plan.model_id} has {len(found)} cases",
+                hint=f"name one with --case: {some(found or self._project.cases)}",
+            )
+        self.case_id, self._case = found[0], self._project.case(found[0])
+        if plan.requests_path and self._case.sequence:
+            raise InputError(
+                f"{self.case_id} is a sequence", hint="requests need a case with one `call`"
+            )
+        self.model_id = plan.model_id or identity(self.case_id, self._case)[0]
+        recipe = self._case.recipe.encode()
+        self._inputs = {File(name="recipe", sha256=sha256(recipe), size=len(recipe))}
+        self._written: set[Path] = set()
+        changed = self._project.commit.git.work_tree_changes()
+        self.warnings = (
+            [f"uncommitted changes to {some(changed, 3)} were not run"] if changed else []
+        )
+
+    @property
+    def inputs(self) -> list[Input]:
+        """The recipe, and the weights and other assets that the case declares."""
+        return [
+            Input(file) for file in sorted(self._inputs, key=lambda file: (file.name, file.sha256))
+        ]
+
+    def generate(self, sample: str, request: Row) -> Row:
+        row: Row = {"sample_id": sample, "model_id": self.model_id, "status": "failed"}
+        try:
+            case, variables = _with_request(
+                self._case, request, Path(self._plan.requests_path or ".").parent
+            )
+            outcome = self._prober.run(self._project.commit, case, sample, variables)
+            if outcome.failure:
+                return row | {"error": outcome.error}
+            artifacts = self._keep_exports(sample, request.get("expected_file"), outcome)
+            own = (f for f in outcome.assets or () if f.name.partition("/")[0] in self._case.assets)
+            self._inputs |= {msgspec.structs.replace(f, name=f"assets/{f.name}") for f in own}
+            metadata = {
+                "metrics": dict(self._scalars(outcome)),
+                "git_commit": self._project.commit.id,
+                "environment_id": outcome.environment and outcome.environment.id,
+                **{
+                    f"{part}_root": root(getattr(outcome, part) or ())
+                    for part in ("assets", "sources", "outputs")
+                },
+            }
+            return row | {"status": "success", "artifacts": artifacts, "metadata": metadata}
+        except InputError as error:
+            return row | {"error": str(error)}
+        finally:
+            self._prober.forget()
+
+    def _keep_exports(self, sample: str, expected: object, outcome: Outcome) -> dict[str, Row]:
+        """A lone video is the `generated_video`. `expected` is the name that a benchmark wants."""
+        exports, folder = outcome.exports or (), Path(self._plan.output_dir, GENERATED)
+        places = {file.name: folder / folder_name(sample) / file.name for file in exports}
+        if expected is not None:
+            name = relative_path(str(expected), "`expected_file`")
+            fitting = [n for n in places if Path(n).suffix.lower() == Path(name).suffix.lower()]
+            if len(fitting) != 1:
+                raise InputError(
+                    f"the case exported {len(fitting)} files that could be {name}",
+                    hint="list exactly one in `export_artifacts`",
+                )
+            places[fitting[0]] = folder / name
+        if taken := self._written & {*places.values()}:
+            raise InputError(f"another request wrote {min(taken)}", hint="give each its own name")
+        self._written |= {*places.values()}
+        videos = [name for name in places if name.lower().endswith(VIDEO)]
+        artifacts = {}
+        for file in exports:
+            places[file.name].parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self._prober.objects.path(file.sha256), places[file.name])
+            name = "generated_video" if [file.name] == videos else file.name
+            artifacts[name] = {"uri": str(places[file.name]), "sha256": file.sha256}
+        return artifacts
+
+    def _scalars(self, outcome: Outcome) -> Iterator[tuple[str, float]]:
+        for output in outcome.outputs or ():
+            number = (
+                not output.shape
+                and output.dtype not in TEXT_DTYPES
+                and "complex" not in output.dtype
+            )
+            if number and output.name.partition(".")[0] not in ("export", "artifact"):
+                data = self._prober.objects.path(output.sha256).read_bytes()
+                yield output.name.removeprefix("result."), float(numbers(output.dtype, data)[0])
+
+
+@contextmanager
+def generating(plan: Evaluation, options: RunOptions) -> Iterator[Generator]:
+    with probing(options) as prober:
+        yield Generator(plan, prober)
+
+
+def _with_request(case: Case, request: Row, folder: Path) -> tuple[Case, dict[str, str]]:
+    """The request's `inputs` and `generation_kwargs` become arguments, and its files assets."""
+    variables: dict[str, str] = {}
+
+    def literal(value: Any) -> Any:
+        # A recipe's `$` is expanded, and a variable's value is not, so a prompt goes as one.
+        if isinstance(value, dict):
+            return {name: literal(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [literal(item) for item in value]
+        if not isinstance(value, str) or "$" not in value:
+            return value
+        variables[name := f"WFLEDGER_TEXT_{len(variables)}"] = value.replace("\0", "")
+        return f"${{{name}}}"
+
+    call, assets = dict(case.call), dict(case.assets)
+    for part in ("inputs", "generation_kwargs"):
+        if not isinstance(arguments := request.get(part) or {}, dict):
+            raise InputError(f"the request's `{part}` is not an object", hint="map names to values")
+        for name, value in arguments.items():
+            call[name] = literal(value)
+            if isinstance(value, str) and (name in _FILES or name.endswith("_path")):
+                assets[f"request_{name}"] = literal(os.path.abspath(folder / value))
+                call[name] = f"${{ASSET:request_{name}}}"
+    variant = msgspec.structs.replace(case, call=call, assets=assets)
+    try:
+        variant.recipe  # noqa: B018
+    except ValueError:
+        raise InputError("the request has a number that is not finite", hint="correct it") from None
+    return variant, variables

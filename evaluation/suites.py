@@ -1,0 +1,184 @@
+"""`eval run`: a cell for each model and benchmark, planned and then run."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..ledger.hashing import hash_file, printable
+from ..schemas.errors import InputError, some
+from ..schemas.records import digest, pretty
+from .benchmarks.job import Job
+from .benchmarks.running import run_benchmark
+from .catalog import Catalog
+from .entries import ModelEntry
+from .names import folder_name
+from .recording import Recording
+from .scorecards import OURS, SCORECARD, claim_folder, markdown, provenance, staged
+from .worldmodelbench import definition
+from .zoo import accepted_artifact, output_artifacts
+
+MANIFEST, REPORT, PAGE = "suite_manifest.json", "suite_report.json", "suite_report.md"
+VERDICTS = {"succeeded": "pass", "failed": "fail", "skipped": "skipped", "planned": "planned"}
+
+Cell = dict[str, Any]
+
+
+def count_cells(cells: Iterable[Mapping[str, Any]]) -> dict[str, int]:
+    counts = Counter(cell["status"] for cell in cells)
+    return {"total": counts.total()} | {status: counts[status] for status in VERDICTS}
+
+
+def run_suite(
+    catalog: Catalog,
+    benchmarks: Sequence[str],
+    models: Sequence[str],
+    common: Mapping[str, Any],
+    recording: Recording | None,
+    command: Sequence[str],
+    *,
+    fail_on_skipped: bool,
+) -> dict[str, Any]:
+    """With no `recording` it only plans. `common` has the `Job` fields of all cells."""
+    entries = {
+        e.id: e for e in (map(catalog.benchmark, benchmarks) if benchmarks else catalog.benchmarks)
+    }
+    subjects = dict(_model(catalog, name) for name in models) or {None: None}
+    folder = Path(common["output_dir"])
+    for name in ("results", "generated", "data_root"):
+        if common.get(name) and not common[name].exists():
+            raise InputError(f"{common[name]} does not exist", hint="check the path")
+    claim_folder(folder, [MANIFEST, REPORT, PAGE], [MANIFEST])
+    jobs = [
+        (_job(Job(entry=entry, model_id=model_id, **common), len(subjects), len(entries)), model)
+        for model_id, model in subjects.items()
+        for entry in entries.values()
+    ]
+    cells = [_plan(job, model) for job, model in jobs]
+    request = {
+        "benchmark_ids": list(entries),
+        "model_ids": [*filter(None, subjects)],
+        "mode": common["mode"],
+    }
+    head = {"request": request | {"execute": bool(recording)}, "run_fingerprint": digest(cells)}
+    if recording:
+        for (job, _), cell in zip(jobs, cells, strict=True):
+            if cell["status"] == "planned":
+                _write(folder, head | {"status": "running", "exit_code": 2}, cells)
+                cell |= _run(job, folder, recording, command)
+    counts = count_cells(cells)
+    failed = counts["failed"] or (counts["skipped"] and (recording or fail_on_skipped))
+    status = "planned" if not recording else "completed_with_failures" if failed else "completed"
+    return _write(folder, head | {"status": status, "exit_code": int(bool(failed))}, cells)
+
+
+def _model(catalog: Catalog, name: str) -> tuple[str | None, ModelEntry | None]:
+    """With no catalog of models, a name is only a label."""
+    if not catalog.models:
+        return name, None
+    family, variant = catalog.model(name)
+    return (variant or family).id, family
+
+
+def _job(job: Job, models: int, benchmarks: int) -> Job:
+    """Each cell has its own inputs. One model's videos must never be scored as another's."""
+    name, model = folder_name(job.entry.id), folder_name(job.model_id or "")
+
+    def own(given: Path | None, *, shared: bool = False, file: bool = False) -> Path | None:
+        if given is None:
+            return None
+        alone = shared or models == 1
+        for parent in [given / model] * bool(model and not shared) + [given] * alone:
+            inside = sorted(parent.iterdir()) if parent.is_dir() else []
+            if found := [
+                p for p in inside if p.name == name or (file and p.is_file() and p.stem == name)
+            ]:
+                if found[1:]:
+                    raise InputError(f"both {some(map(str, found))} are {name}'s", hint="keep one")
+                return found[0]
+            if benchmarks == 1 and parent.exists():
+                return parent
+        return None
+
+    return replace(
+        job,
+        output_dir=job.output_dir / "cells" / model / name,
+        results=own(job.results, file=True),
+        generated=own(job.generated),
+        data_root=own(job.data_root, shared=True),
+        # Variables name one cell's inputs, so they must not fill in for another's.
+        variables={
+            **job.variables,
+            **dict.fromkeys(_per_cell(job) if models * benchmarks > 1 else (), ""),
+        },
+    )
+
+
+def _per_cell(job: Job) -> tuple[str, ...]:
+    return "WORLDFOUNDRY_GENERATED_ARTIFACT_DIR", job.variable("RESULTS_PATH")
+
+
+def _plan(job: Job, model: ModelEntry | None) -> Cell:
+    entry, made = job.entry, output_artifacts(model) if model else []
+    wanted, compatibility, reason = accepted_artifact(entry), "benchmark_unavailable", None
+    if entry.claim == "blocked":
+        reason = "the catalog says that the benchmark is blocked"
+    elif model and model.claim == "blocked":
+        compatibility, reason = "model_unavailable", "the catalog says that the model is blocked"
+    elif wanted and made and wanted not in made:
+        compatibility, reason = (
+            "incompatible",
+            f"it takes {wanted}, and the model makes {some(made)}",
+        )
+    elif job.mode == "official-run" and not (entry.runner.run_command or entry.id == definition.ID):
+        reason = "it has no `runner.run_command`; its results can be imported with --results-path"
+    elif job.mode == "official-validation" and not (
+        job.results or job.path_from(job.variable("RESULTS_PATH"))
+    ):
+        reason = f"--results-path has no {Path(folder_name(job.model_id or ''), entry.id)}.*"
+    else:
+        compatibility = "compatible" if wanted and made else "unknown"
+    return {
+        "model_id": job.model_id,
+        "benchmark_id": entry.id,
+        "status": "skipped" if reason else "planned",
+        "reason": reason,
+        "compatibility": compatibility,
+        "cell_fingerprint": digest([entry.data, model and model.data, job.model_id, job.mode]),
+    }
+
+
+def _run(job: Job, folder: Path, recording: Recording, command: Sequence[str]) -> Cell:
+    try:
+        done = run_benchmark(job, recording, command)
+    except InputError as error:
+        return {"status": "failed", "reason": printable(str(error))}
+    return {
+        "status": "succeeded" if done.ok else "skipped" if done.status == "blocked" else "failed",
+        "outcome": done.status,
+        "reason": some(done.reasons, 3, "; ") or None,
+        "leaderboard": done.leaderboard,
+        "scorecard": (job.output_dir / SCORECARD).relative_to(folder).as_posix(),
+        "scorecard_sha256": hash_file(job.output_dir / SCORECARD),
+    }
+
+
+def _write(folder: Path, head: dict[str, Any], cells: list[Cell]) -> dict[str, Any]:
+    body = head | {"summary": (summary := count_cells(cells)), "cells": cells}
+    rows = [
+        (c["model_id"], c["benchmark_id"], VERDICTS[c["status"]], c["reason"] or "") for c in cells
+    ]
+    with staged(folder, MANIFEST) as stage:
+        verdicts = [cell | {"verdict": VERDICTS[cell["status"]]} for cell in cells]
+        (stage / REPORT).write_bytes(
+            pretty({"schema_version": "wfledger-suite-report"} | body | {"cells": verdicts})
+        )
+        (stage / PAGE).write_bytes(
+            markdown("Suite", summary, [("Model", "Benchmark", "Verdict", "Reason"), *rows])
+        )
+        manifest = {"schema_version": "worldfoundry-model-benchmark-suite"} | body
+        manifest["artifacts"] = {"suite_report": printable(str(folder.absolute() / REPORT))}
+        manifest[OURS] = provenance(head["run_fingerprint"], (), stage, [REPORT, PAGE])
+        (stage / MANIFEST).write_bytes(pretty(manifest))
+    return manifest

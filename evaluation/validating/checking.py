@@ -1,0 +1,155 @@
+"""Tells a document's kind, and checks it as that."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...ledger.hashing import hash_file, printable
+from ...ledger.sql import query
+from ...ledger.store import Ledger
+from ...schemas.errors import InputError, some
+from ...schemas.paths import relative_path
+from ...schemas.records import Result
+from .. import suites
+from ..claims.reports import FORMAT, open_report, trusted_producers
+from ..results.documents import MANIFEST
+from ..results.scoring import STREAMS
+from ..scorecards import OURS, SCORECARD
+from . import runs
+from .audit import Audit, lookup, read_document
+from .benchmarks import check_benchmark
+
+_SCHEMAS = {f"worldfoundry-{kind}": kind for kind in runs.KINDS} | {
+    "worldfoundry-model-benchmark-suite": "suite-manifest",
+    "wfledger-suite-report": "suite-report",
+    FORMAT: "report",
+}
+
+
+class Checked(Result, kw_only=True, frozen=True):
+    path: str
+    kind: str | None
+    ok: bool
+    errors: list[str]
+    warnings: list[str]
+
+
+def check_artifact(
+    path: Path, kind: str = "auto", *, strict: bool, ledger: Ledger | None = None
+) -> Checked:
+    """A folder stands for its manifest, or else its scorecard."""
+    if path.is_dir():
+        inside = (path / name for name in ("report.json", suites.MANIFEST, MANIFEST, SCORECARD))
+        path = next((found for found in inside if found.is_file()), path / SCORECARD)
+    if not path.is_file():
+        raise InputError(f"there is no file {path}", hint="check the path")
+    audit, found = Audit(strict=strict), None
+    with audit.reading(path):
+        document = {} if path.name == STREAMS["sample_ledger"] else read_document(path)
+        said = document.get("schema_version", document.get("format"))
+        found = (
+            "sample-ledger" if path.name == STREAMS["sample_ledger"] else _SCHEMAS.get(str(said))
+        )
+        if found is None or kind not in ("auto", found):
+            audit.error(
+                f"{path} is a {found}, not a {kind}"
+                if found
+                else f"{path}: its `schema_version` is not one that wfledger checks"
+            )
+        else:
+            _check(path, found, document, audit, ledger)
+    errors, warnings = ([*map(printable, texts)] for texts in (audit.errors, audit.warnings))
+    return Checked(
+        path=printable(str(path)), kind=found, ok=not errors, errors=errors, warnings=warnings
+    )
+
+
+def _check(
+    path: Path, kind: str, document: dict[str, Any], audit: Audit, ledger: Ledger | None
+) -> None:
+    folder = path.parent.absolute().parent if kind == "metrics-summary" else path.parent
+    if kind == "report":
+        report = open_report(path, trusted_producers(None))
+        for problem in (*report.overclaims, *report.faults):
+            audit.error(f"{path}: {problem}")
+    elif kind.startswith("suite"):
+        _check_suite(path, document, audit, ledger)
+    elif kind == "scorecard" and (
+        "verification_status" in document or not _is_evaluation(document)
+    ):
+        check_benchmark(path, document, audit)
+        _check_claims(path, document, audit, ledger)
+    else:
+        runs.check_run(folder, {kind: path} if kind in runs.KINDS else {}, audit)
+        for card in {folder / SCORECARD, *[path] * (kind in ("scorecard", "run-summary"))}:
+            if card.is_file():
+                _check_claims(card, read_document(card), audit, ledger)
+
+
+def _is_evaluation(card: dict[str, Any]) -> bool:
+    named = lookup(card, "artifacts.sample_ledger"), lookup(card, "metrics.summary.schema_version")
+    return any(isinstance(value, str) for value in named)
+
+
+def _check_claims(path: Path, card: dict[str, Any], audit: Audit, ledger: Ledger | None) -> None:
+    if not isinstance(card["eligibility"]["leaderboard_valid"], bool):
+        audit.error(f"{path}: `leaderboard_valid` is neither true nor false")
+    flags = (
+        "leaderboard_valid",
+        "eligibility.leaderboard_valid",
+        "eligibility.leaderboard_eligible",
+    )
+    if any(lookup(card, flag) is True for flag in flags):
+        audit.error(f"{path}: it claims to be valid for a leaderboard, which nothing here can show")
+    # Whoever edits every file and digest to match cannot edit the log too.
+    if OURS in card and ledger and ledger.exists():
+        wanted = str(card[OURS]["evaluation_id"]).replace("'", "''")
+        rows = query(
+            f"select scorecard_sha256 from scores where evaluation_id = '{wanted}'",
+            ledger=ledger.folder,
+        ).rows
+        if rows and hash_file(path) not in {row[0] for row in rows}:
+            audit.error(f"{path} is not the scorecard that the ledger has for this evaluation")
+        elif not rows and card["metrics"]["leaderboard"]:
+            audit.warnings.append(f"{path} is not in the ledger, so no signature vouches for it")
+
+
+def _check_suite(path: Path, suite: dict[str, Any], audit: Audit, ledger: Ledger | None) -> None:
+    cells, request = suite["cells"], suite["request"]
+    audit.check_provenance(path, suite)
+    counts = suites.count_cells(cells)
+    audit.expect(
+        path, suite, {f"summary.{name}": count for name, count in counts.items()}, required=True
+    )
+    listed = sorted(
+        (str(c.get("requested_model_id", c["model_id"])), c["benchmark_id"]) for c in cells
+    )
+    models: Sequence[Any] = request["model_ids"] or sorted({model for model, _ in listed})
+    asked = sorted((str(model), name) for model in models for name in request["benchmark_ids"])
+    if not cells or (asked and asked != listed):
+        odd = some(" on ".join(pair) for pair in sorted({*asked} ^ {*listed}))
+        audit.error(f"{path}: it does not have one cell for each model and benchmark: {odd}")
+    if request["execute"] and counts["planned"]:
+        audit.error(f"{path}: {counts['planned']} cells never ran")
+    if not request["execute"] and counts["succeeded"]:
+        audit.error(f"{path}: it is only a plan, but {counts['succeeded']} cells succeeded")
+    if counts["failed"] and not suite["exit_code"]:
+        audit.error(f"{path}: `exit_code` is 0, but {counts['failed']} cells failed")
+    ours = OURS in suite or suite["schema_version"] == "wfledger-suite-report"
+    for cell in cells:
+        about = f"{path}, {cell['model_id']} on {cell['benchmark_id']}"
+        if cell["status"] not in suites.VERDICTS or (
+            verdict := suites.VERDICTS[cell["status"]]
+        ) != cell.get("verdict", verdict):
+            audit.error(f"{about}: its status is {cell['status']!r}")
+        elif cell["status"] in ("failed", "skipped") and not cell.get("reason"):
+            audit.error(f"{about}: it {cell['status']} with no reason")
+        elif ours and (cell["status"] == "succeeded" or "scorecard" in cell):
+            card = read_document(place := path.parent / relative_path(cell["scorecard"], about))
+            passed = card["run"]["status"] in ("passed", "runner_only")
+            said = (cell["scorecard_sha256"], cell["leaderboard"], cell["status"] == "succeeded")
+            if said != (hash_file(place), card["metrics"]["leaderboard"], passed):
+                audit.error(f"{about}: it does not match {place}")
+            _check(place, "scorecard", card, audit, ledger)
+        elif cell["status"] == "succeeded":
+            audit.doubt(f"{about}: it names no scorecard by digest, so its success is unchecked")
