@@ -7,7 +7,7 @@ TOOLS := $(CURDIR)/.tools
 CONDA_EXE ?= $(firstword $(foreach name,micromamba mamba conda,$(shell sh -c "command -v $(name)")))
 CREATE = $(CONDA_EXE) create --yes --quiet --override-channels --channel conda-forge --prefix
 
-.PHONY: demo test test-cuda test-integration test-vectors lint schemas clean chromium
+.PHONY: bench demo test test-faults test-mutation test-cuda test-integration test-vectors lint schemas clean chromium
 
 demo: $(VENV)/.core
 	$(BIN)/wfledger demo
@@ -27,6 +27,18 @@ test-cuda: $(VENV)/.test $(VENV)/.integration
 # Reads public test files, which are not part of the project: see docs/contributing.md.
 test-vectors: $(VENV)/.test $(VENV)/.integration
 	$(BIN)/pytest tests/vectors $(ARGS)
+
+# The long forms of what `make test` runs briefly: kills, edited fields and fuzzed parsers.
+test-faults: $(VENV)/.test
+	WFLEDGER_TEST_LONG=1 $(BIN)/pytest -n auto tests/test_crashes.py tests/test_tampering.py tests/test_fuzzing.py $(ARGS)
+
+# Disables each of the verifier's conditions in turn, and demands that a test fails.
+test-mutation: $(VENV)/.test
+	$(BIN)/python tests/mutation/run.py $(ARGS)
+
+# Each job beside its peer. It takes 8 GB of disk, and exits 1 if a target is missed.
+bench: $(VENV)/.core $(TOOLS)/peers/.done
+	$(BIN)/python benchmarks/run.py $(TOOLS)/peers/bin $(ARGS)
 
 # mypy needs the checkout under the package's name.
 lint: $(VENV)/.lint
@@ -57,6 +69,11 @@ chromium:
 
 $(VENV)/tests.pem: | $(VENV)/.core
 	$(BIN)/wfledger key new $@
+
+$(TOOLS)/peers/.done:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet certifi dvc model-signing pymerkle pyopenssl
+	touch $@
 
 $(TOOLS)/.done:
 	@test -n "$(CONDA_EXE)" || { echo "Install micromamba, to fetch the outside programs." >&2; exit 1; }

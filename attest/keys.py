@@ -132,7 +132,9 @@ def load_key(given: str | Path | None) -> SigningKey:
     from cryptography.hazmat.primitives import serialization
 
     path = key_path(given)
-    pem = _read_pem(path, "name your signing key with --key, or make one with `wfledger key new`")
+    pem = _read_pem(
+        path, "name your key with --key, or make one: `wfledger init` or `wfledger key new FILE`"
+    )
     password = _passphrase(path) if b"BEGIN ENCRYPTED PRIVATE KEY" in pem else None
     try:
         private = serialization.load_pem_private_key(pem, password)

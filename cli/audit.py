@@ -1,6 +1,7 @@
 """sql, fsck and hash."""
 
 import re
+import sys
 from pathlib import Path
 
 import click
@@ -102,4 +103,6 @@ def hash_command(paths: tuple[str, ...], no_cache: bool, as_json: bool) -> None:
     if as_json:
         emit({"files": files})
     else:
-        click.echo("\n".join(safe(f"{digest}  {path}") for path, digest in files.items()))
+        plain = (names := "".join(files)).isascii() and names.isprintable()
+        rows = zip(files.values(), files if plain else map(safe, files), strict=True)
+        sys.stdout.write("\n".join(map("  ".join, rows)) + "\n")

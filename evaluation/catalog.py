@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..ledger.git import Git
-from ..schemas.catalog import words
+from ..schemas.catalog import RuntimeProfile, words
 from ..schemas.config import CONFIG_FILE, read_config
+from ..schemas.decoding import convert
 from ..schemas.errors import HistoryError, InputError
 from .entries import (
     BenchmarkEntry,
@@ -97,7 +98,11 @@ class Catalog:
 
     def profile(self, name: str) -> Document | None:
         own = (d for d in self._profiles if key(str(d.data.get("id"))) == key(name))
-        shared = (d for d in self._profiles if name in words(d.data.get("benchmark_ids")))
+        shared = (
+            d
+            for d in self._profiles
+            if name in words(convert(d.data, RuntimeProfile, str(d.path)).benchmark_ids)
+        )
         return next(own, None) or next(shared, None)
 
     @cached_property

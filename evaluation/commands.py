@@ -17,7 +17,7 @@ from ..replay.worker.strays import RUN_MARKER, stop_marked
 LOGS = ("upstream_stdout.log", "upstream_stderr.log")
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$([A-Za-z_]\w*)")
-_REQUIREMENT = re.compile(r"([A-Z_][A-Z0-9_]*(?: or [A-Z_][A-Z0-9_]*)*)(?:=<.*>)?")
+_REQUIREMENT = re.compile(r"(\w+|[A-Z_][A-Z0-9_]*(?: or [A-Z_][A-Z0-9_]*)+)(?:=<.*>)?")
 
 
 class UnsetError(Exception):

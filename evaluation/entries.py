@@ -116,7 +116,7 @@ def distinct(entries: Iterable[AnyEntry]) -> list[AnyEntry]:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    document = plain(parse_yaml(read_file(path), str(path)), str(path))
+    document = plain(parse_yaml(read_file(path), str(path)))
     if not isinstance(document, dict):
         raise InputError(
             f"{path} is not a mapping", hint="write `key: value` lines, starting with `id`"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from ..schemas.decoding import MAX_DEPTH, parse_json, read_file, unique_keys
 from ..schemas.errors import InputError
@@ -68,7 +68,7 @@ def _locate(name: str, given: object, folder: Path) -> Artifact:
     if not isinstance(uri, str) or "\0" in uri:
         return Artifact(name, reference, None, None, "has no `uri`")
     if uri.startswith("file:"):
-        uri = unquote(urlsplit(uri).path)
+        uri = unquote(re.sub(r"^file:(//[^/]*)?", "", uri))
     elif re.match(r"[A-Za-z][\w+.-]+://", uri):
         return Artifact(name, reference, None, None, f"is at {uri}, which is not a local file")
     # From the results' own folder, or else from where the command runs.
@@ -79,8 +79,14 @@ def _locate(name: str, given: object, folder: Path) -> Artifact:
             return Artifact(
                 name, reference, path, None, None if os.listdir(path) else f"{path} is empty"
             )
-    except OSError as error:
-        return Artifact(name, reference, path, None, f"{path}: {error.strerror}")
+    except (OSError, ValueError) as error:
+        return Artifact(
+            name,
+            reference,
+            None if "\0" in uri else path,
+            None,
+            f"{path}: {getattr(error, 'strerror', error)}",
+        )
     problem = None if info.st_size else f"{path} is empty"
     if not stat.S_ISREG(info.st_mode):
         problem = f"{path} is not a regular file"

@@ -74,6 +74,7 @@ def check_runtime(
     profile = convert(file.data, RuntimeProfile, str(file.path))
     environ = {"WORLDFOUNDRY_REPO_ROOT": str(root), **os.environ, **variables}
     found = [
+        *_declared(profile),
         *_variables(profile, environ),
         *_paths(profile, root, environ),
         *_python(profile, root, environ, timeout),
@@ -96,6 +97,14 @@ def _result(kind: str, name: str, problem: str | None, fix: str) -> Requirement:
     if problem is None:
         return Requirement(kind=kind, name=name, status="passed")
     return Requirement(kind=kind, name=name, status="failed", problem=problem, next_action=fix)
+
+
+def _declared(profile: RuntimeProfile) -> Iterator[Requirement]:
+    if (profile.status or "").lower().startswith("blocked"):
+        why = profile.blocked_reason or "the profile says so"
+        yield _result("status", "blocked", why, "lift that, and change the profile's `status`")
+    if profile.required_assets:
+        yield Requirement(kind="key", name="required_assets", status="unchecked")
 
 
 def _variables(profile: RuntimeProfile, environ: Mapping[str, str]) -> Iterator[Requirement]:
@@ -160,8 +169,10 @@ def _python(
     for name in words(profile.required_imports):
         yield _result("import", name, attempt(_IMPORT, name), f"make {name} importable in {python}")
     for name in words(profile.required_packages):
-        if re.fullmatch(r"\w[\w.-]*", name):
-            problem = attempt(_PACKAGE, name) and not shutil.which(name)
+        match = re.fullmatch(r"(\w[\w.-]*)(\[.*\])?\s*([<>=!~].*)?", name)
+        problem = match and attempt(_PACKAGE, match[1]) and not shutil.which(match[1])
+        # That it is there is checked, and its version is not.
+        if match and (problem or not match[3]):
             yield _result(
                 "package",
                 name,

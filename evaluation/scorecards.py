@@ -2,19 +2,23 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..ledger.hashing import Hasher, hash_file, printable
+from ..schemas.decoding import parse_json, read_file
 from ..schemas.errors import InputError
 from ..schemas.manifest import File
 from .recording import as_one
 
 SCORECARD = "scorecard.json"
 OURS = "wfledger"
+
+_OWNED = ".wfledger-output"
 
 
 class Input(NamedTuple):
@@ -58,18 +62,37 @@ def eligibility(problems: Sequence[str], why_not_leaderboard: str) -> dict[str, 
 
 
 def claim_folder(
-    folder: Path, names: Iterable[str], marks: Iterable[str], inputs: Iterable[Path | None] = ()
+    folder: Path, names: Iterable[str], mark: tuple[str, str], inputs: Iterable[Path | None] = ()
 ) -> None:
-    """Earlier results may be replaced. An input, or a file of anyone else's, may not."""
+    """Earlier results may be replaced. An input, or a file of anyone else's, may not.
+
+    `mark` is the name and `schema_version` of a file that shows the results to be ours.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file", hint="give --output-dir a folder")
     taken = [folder / name for name in names if os.path.lexists(folder / name)]
     for given in filter(None, inputs):
         if any(given.resolve().is_relative_to(path.resolve()) for path in taken):
             raise InputError(f"{given} would be overwritten", hint="name another --output-dir")
-    if taken and not any((folder / mark).exists() for mark in marks):
-        raise InputError(f"{taken[0]} would be overwritten", hint="name another --output-dir")
+    ours = False
+    with suppress(InputError, KeyError, TypeError):
+        ours = parse_json(read_file(folder / mark[0]), "")["schema_version"] == mark[1]
+    for path in taken:
+        if not ((path / _OWNED).exists() or not any(path.iterdir()) if path.is_dir() else ours):
+            raise InputError(f"{path} would be overwritten", hint="name another --output-dir")
     folder.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def own_folder(folder: Path, *, empty: bool) -> Iterator[None]:
+    """For a name that `claim_folder` has passed. It is marked again in case its user cleared it."""
+    if empty:
+        shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(exist_ok=True)
+    (folder / _OWNED).touch()
+    yield
+    if folder.is_dir():
+        (folder / _OWNED).touch()
 
 
 @contextmanager

@@ -22,6 +22,9 @@ from .zoo import accepted_artifact, output_artifacts
 MANIFEST, REPORT, PAGE = "suite_manifest.json", "suite_report.json", "suite_report.md"
 VERDICTS = {"succeeded": "pass", "failed": "fail", "skipped": "skipped", "planned": "planned"}
 
+_CELLS = {"passed": "succeeded", "runner_only": "skipped", "blocked": "skipped"}
+_SCHEMA = "worldfoundry-model-benchmark-suite"
+
 Cell = dict[str, Any]
 
 
@@ -49,13 +52,13 @@ def run_suite(
     for name in ("results", "generated", "data_root"):
         if common.get(name) and not common[name].exists():
             raise InputError(f"{common[name]} does not exist", hint="check the path")
-    claim_folder(folder, [MANIFEST, REPORT, PAGE], [MANIFEST])
+    claim_folder(folder, [MANIFEST, REPORT, PAGE], (MANIFEST, _SCHEMA))
     jobs = [
         (_job(Job(entry=entry, model_id=model_id, **common), len(subjects), len(entries)), model)
         for model_id, model in subjects.items()
         for entry in entries.values()
     ]
-    cells = [_plan(job, model) for job, model in jobs]
+    cells = [_plan(job, model, bool(common.get("generated"))) for job, model in jobs]
     request = {
         "benchmark_ids": list(entries),
         "model_ids": [*filter(None, subjects)],
@@ -97,7 +100,7 @@ def _job(job: Job, models: int, benchmarks: int) -> Job:
                 if found[1:]:
                     raise InputError(f"both {some(map(str, found))} are {name}'s", hint="keep one")
                 return found[0]
-            if benchmarks == 1 and parent.exists():
+            if benchmarks == 1 and parent.exists() and not any(parent.glob(f"*/{name}/")):
                 return parent
         return None
 
@@ -119,7 +122,7 @@ def _per_cell(job: Job) -> tuple[str, ...]:
     return "WORLDFOUNDRY_GENERATED_ARTIFACT_DIR", job.variable("RESULTS_PATH")
 
 
-def _plan(job: Job, model: ModelEntry | None) -> Cell:
+def _plan(job: Job, model: ModelEntry | None, needs_artifacts: bool) -> Cell:
     entry, made = job.entry, output_artifacts(model) if model else []
     wanted, compatibility, reason = accepted_artifact(entry), "benchmark_unavailable", None
     if entry.claim == "blocked":
@@ -137,6 +140,10 @@ def _plan(job: Job, model: ModelEntry | None) -> Cell:
         job.results or job.path_from(job.variable("RESULTS_PATH"))
     ):
         reason = f"--results-path has no {Path(folder_name(job.model_id or ''), entry.id)}.*"
+    elif needs_artifacts and not job.generated:
+        reason = (
+            f"--generated-artifact-dir has no {Path(folder_name(job.model_id or ''), entry.id)}"
+        )
     else:
         compatibility = "compatible" if wanted and made else "unknown"
     return {
@@ -155,9 +162,10 @@ def _run(job: Job, folder: Path, recording: Recording, command: Sequence[str]) -
     except InputError as error:
         return {"status": "failed", "reason": printable(str(error))}
     return {
-        "status": "succeeded" if done.ok else "skipped" if done.status == "blocked" else "failed",
+        "status": _CELLS.get(done.status, "failed"),
         "outcome": done.status,
-        "reason": some(done.reasons, 3, "; ") or None,
+        "reason": some(done.reasons, 3, "; ")
+        or (None if done.leaderboard else "nothing was scored"),
         "leaderboard": done.leaderboard,
         "scorecard": (job.output_dir / SCORECARD).relative_to(folder).as_posix(),
         "scorecard_sha256": hash_file(job.output_dir / SCORECARD),
@@ -177,7 +185,7 @@ def _write(folder: Path, head: dict[str, Any], cells: list[Cell]) -> dict[str, A
         (stage / PAGE).write_bytes(
             markdown("Suite", summary, [("Model", "Benchmark", "Verdict", "Reason"), *rows])
         )
-        manifest = {"schema_version": "worldfoundry-model-benchmark-suite"} | body
+        manifest = {"schema_version": _SCHEMA} | body
         manifest["artifacts"] = {"suite_report": printable(str(folder.absolute() / REPORT))}
         manifest[OURS] = provenance(head["run_fingerprint"], (), stage, [REPORT, PAGE])
         (stage / MANIFEST).write_bytes(pretty(manifest))

@@ -4,28 +4,46 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from pathlib import Path
 
+import msgspec
+
 from ..schemas.errors import InputError
-from ..schemas.manifest import File, by_name
+from ..schemas.manifest import File
 from .cache import load_cached, save_cached
 
 # Tools rewrite these folders while the weights beside them stay the same.
 SKIPPED = frozenset({".cache", ".git", "__pycache__"})
-_CACHE = "hashes-v1"
+_CACHE = "hashes-v2"
 _CHUNK = 1 << 20
 # A file this young can be written again without its times moving.
 _SETTLED_NS = 2_000_000_000
 
+# Device, inode, size, mtime and ctime.
 _Stamp = tuple[int, int, int, int, int]
-_Known = dict[str, tuple[_Stamp, str]]
+_stamp_of = attrgetter("st_dev", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
+_mode_of = attrgetter("st_mode")
+
+
+class _Listing(msgspec.Struct, array_like=True):
+    """The files under a path, sorted. Names start with a slash, or are empty for the path itself.
+
+    `seen` is the walk that found them, encoded, so that one comparison shows that nothing moved.
+    """
+
+    seen: bytes = b""
+    names: list[str] = []
+    digests: list[str] = []
+    sizes: list[int] = []
 
 
 def hash_file(path: str | Path) -> str:
     state = hashlib.sha256()
     with open(path, "rb", buffering=0) as file:
-        while chunk := file.read(_CHUNK):
+        # Small enough to stay in the processor's cache between the read and the hash.
+        while chunk := file.read(_CHUNK // 4):
             state.update(chunk)
     return state.hexdigest()
 
@@ -40,81 +58,121 @@ class Hasher:
 
     def __init__(self, *, cache: bool) -> None:
         self._cache = cache
-        self._known: dict[str, _Known] = {}
+        self._known: dict[str, _Listing] = {}
 
     def hash(self, path: Path, name: str, *, lasting: bool = True) -> tuple[File, ...]:
         """A file as `name`, or each file of a folder as `name/<relative path>`.
 
         A path that is not `lasting` is remembered by this process alone.
         """
-        top = os.path.abspath(path)
+        found, top = self.list(path, lasting=lasting), printable(name)
+        rows = zip(found.names, found.digests, found.sizes, strict=True)
+        return tuple(File(name=top + rest, sha256=digest, size=size) for rest, digest, size in rows)
+
+    def list(self, path: Path, *, lasting: bool = True) -> _Listing:
+        top, settled = os.path.abspath(path), time.time_ns() - _SETTLED_NS
         if top not in self._known:
-            self._known[top] = (load_cached(_CACHE, top, _Known) if self._cache else None) or {}
-        known = self._known[top]
-        settled = time.time_ns() - _SETTLED_NS
+            self._known[top] = (self._cache and load_cached(_CACHE, top, _Listing)) or _Listing()
         try:
-            found = dict(_walk(str(path), "", ()))
-            stale = [key for key in found if key not in known or known[key][0] != found[key]]
-            digests = _hash_all({f"{path}{key}": found[key][2] for key in stale})
+            walk = _Walk(str(path))
+            if not walk.keys:
+                raise InputError(f"the folder {path} has no files", hint="check the path")
+            if _encode(walk.keys, walk.stamps) != self._known[top].seen:
+                self._known[top] = _refresh(path, walk, self._known[top], settled)
+                if self._cache and lasting:
+                    save_cached(_CACHE, top, self._known[top])
         except OSError as error:
             raise InputError(
                 f"cannot read {printable(str(error.filename or path))}: {error.strerror}",
                 hint="check the path and its permissions",
             ) from None
-        if not found:
-            raise InputError(f"the folder {path} has no files", hint="check the path")
-        current = {
-            key: (stamp, digests.get(f"{path}{key}") or known[key][1])
-            for key, stamp in found.items()
-        }
-        self._known[top] = {k: v for k, v in current.items() if max(v[0][3:]) < settled}
-        if self._cache and lasting and self._known[top] != known:
-            save_cached(_CACHE, top, self._known[top])
-        files = by_name(
-            File(name=printable(name + key), sha256=digest, size=stamp[2])
-            for key, (stamp, digest) in current.items()
-        )
-        if len({file.name for file in files}) != len(files):
-            raise InputError(f"two names under {path} print alike", hint="rename one in UTF-8")
-        return files
+        return self._known[top]
 
 
 def hash_paths(paths: Iterable[str | Path], *, cache: bool = True) -> dict[str, str]:
     """The SHA-256 of every file at or under `paths`, as a replay hashes assets."""
-    hasher = Hasher(cache=cache)
-    return {
-        file.name.removeprefix("./"): file.sha256
-        for path in map(Path, paths)
-        for file in hasher.hash(path, str(path))
-    }
+    hasher, digests = Hasher(cache=cache), dict[str, str]()
+    for path in map(Path, paths):
+        found, top = hasher.list(path), printable(str(path))
+        names = (name[1:] for name in found.names) if top == "." else map(top.__add__, found.names)
+        digests.update(zip(names, found.digests, strict=True))
+    return digests
 
 
-def _walk(
-    path: str, key: str, parents: tuple[tuple[int, int], ...]
-) -> Iterator[tuple[str, _Stamp]]:
-    # Links are followed: a hub snapshot is a folder of them.
-    try:
-        info = os.stat(path)
-    except FileNotFoundError:
-        if os.path.islink(path):
+class _Walk:
+    """Links are followed: a hub snapshot is a folder of them."""
+
+    def __init__(self, path: str) -> None:
+        self.keys: list[str] = []
+        self.stamps: list[_Stamp] = []
+        self._visit(path, "", ())
+
+    def _visit(self, path: str, key: str, parents: tuple[tuple[int, int], ...]) -> None:
+        try:
+            info = os.stat(path)
+        except FileNotFoundError:
+            if os.path.islink(path):
+                raise InputError(
+                    printable(f"{path} is a link to {os.readlink(path)}, which is missing"),
+                    hint="restore its target or remove the link",
+                ) from None
+            raise
+        if stat.S_ISREG(info.st_mode):
+            self.keys.append(key)
+            self.stamps.append(_stamp_of(info))
+        elif not stat.S_ISDIR(info.st_mode):
+            raise InputError(f"{printable(path)} is not a regular file", hint="move it elsewhere")
+        elif (folder := (info.st_dev, info.st_ino)) in parents or len(parents) > 200:
             raise InputError(
-                f"{printable(path)} is a link to {printable(os.readlink(path))}, which is missing",
-                hint="restore its target or remove the link",
-            ) from None
-        raise
-    if stat.S_ISREG(info.st_mode):
-        yield key, (info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
-    elif not stat.S_ISDIR(info.st_mode):
-        raise InputError(f"{printable(path)} is not a regular file", hint="move it elsewhere")
-    elif (folder := (info.st_dev, info.st_ino)) in parents or len(parents) > 200:
-        raise InputError(
-            f"{printable(path)} links back to a folder above it, or is over 200 folders deep",
-            hint="remove the link",
-        )
-    else:
-        for name in os.listdir(path):
-            if name not in SKIPPED:
-                yield from _walk(f"{path}/{name}", f"{key}/{name}", (*parents, folder))
+                f"{printable(path)} links back to a folder above it, or is over 200 folders deep",
+                hint="remove the link",
+            )
+        elif not self._only_files(
+            path, key, names := [n for n in os.listdir(path) if n not in SKIPPED]
+        ):
+            for name in names:
+                self._visit(f"{path}/{name}", f"{key}/{name}", (*parents, folder))
+
+    def _only_files(self, path: str, key: str, names: list[str]) -> bool:
+        """Takes a folder of nothing but files in one go, which is most of a large data set."""
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            infos = [os.stat(name, dir_fd=descriptor) for name in names]
+        except OSError:
+            return False
+        finally:
+            os.close(descriptor)
+        if only_files := all(map(stat.S_ISREG, set(map(_mode_of, infos)))):
+            self.keys += map(f"{key}/".__add__, names)
+            self.stamps += map(_stamp_of, infos)
+        return only_files
+
+
+def _encode(keys: Sequence[str], stamps: Sequence[_Stamp | None]) -> bytes:
+    return msgspec.msgpack.encode((os.fsencode("\0".join(keys)), stamps))
+
+
+def _refresh(path: Path, walk: _Walk, old: _Listing, settled: int) -> _Listing:
+    before: dict[str, _Stamp | None] = {}
+    if old.seen:
+        keys, stamps = msgspec.msgpack.decode(old.seen, type=tuple[bytes, list[_Stamp | None]])
+        before = dict(zip(os.fsdecode(keys).split("\0"), stamps, strict=True))
+    found, known = (
+        dict(zip(walk.keys, walk.stamps, strict=True)),
+        dict(zip(old.names, old.digests, strict=True)),
+    )
+    digests = _hash_all(
+        {f"{path}{key}": now[2] for key, now in found.items() if before.get(key) != now}
+    )
+    if len(names := {printable(key): key for key in found}) != len(found):
+        raise InputError(f"two names under {path} print alike", hint="rename one in UTF-8")
+    order = sorted(names)
+    return _Listing(
+        _encode(walk.keys, [stamp if max(stamp[3:]) < settled else None for stamp in walk.stamps]),
+        order,
+        [digests.get(f"{path}{names[name]}") or known[name] for name in order],
+        [found[names[name]][2] for name in order],
+    )
 
 
 def _hash_all(sizes: dict[str, int]) -> dict[str, str]:

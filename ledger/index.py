@@ -5,7 +5,7 @@ The index is a cache: it is rebuilt whenever it is unreadable or describes anoth
 
 import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ..schemas.entries import Entry, Part, Run, Signed, Start, Tensors, decode_entry
@@ -47,14 +47,13 @@ class Index:
     def find(self, keys: Iterable[str], head: Checkpoint) -> dict[str, list[int]]:
         """The positions under each key, oldest first. The caller holds the journal's lock."""
         wanted = list(keys)
-        try:
-            return self._find(wanted, head)
-        except sqlite3.DatabaseError:
-            self.path.unlink(missing_ok=True)
-        try:
-            return self._find(wanted, head)
-        except sqlite3.DatabaseError as error:
-            raise OSError(0, str(error), str(self.path)) from None
+        for _ in range(2):
+            with suppress(sqlite3.DatabaseError):
+                return self._find(self.path, wanted, head)
+            with suppress(OSError):
+                self.path.unlink(missing_ok=True)
+        # A disk that is full or read-only can still be read.
+        return self._find(":memory:", wanted, head)
 
     def contents(self) -> tuple[int, set[tuple[str, int]]] | None:
         """How many entries it covers, and its rows; None if it would be rebuilt."""
@@ -67,8 +66,8 @@ class Index:
         except sqlite3.DatabaseError:
             return None
 
-    def _find(self, keys: list[str], head: Checkpoint) -> dict[str, list[int]]:
-        with closing(sqlite3.connect(self.path, timeout=60)) as db, db:
+    def _find(self, path: Path | str, keys: list[str], head: Checkpoint) -> dict[str, list[int]]:
+        with closing(sqlite3.connect(path, timeout=60)) as db, db:
             db.executescript(_SCHEMA)
             size, root = db.execute("select size, root from state").fetchone() or (0, b"")
             if size > head.size or root != self._journal.root(size):

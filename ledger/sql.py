@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 _VIEWS = (
     "runs, run_files, run_outputs, run_packages, run_undeclared, environments, acceptances, "
-    "attestations, receipts, test_runs, scores, entries and checkpoints; --commits adds commits"
+    "attestations, receipts, test_runs, scores, score_inputs, validations, entries and "
+    "checkpoints; --commits adds commits"
 )
 
 

@@ -5,12 +5,7 @@ from typing import Any
 
 import msgspec
 
-from .decoding import MAX_DEPTH
-from .errors import InputError
-
 Words = list[str] | str | None
-
-MAX_VALUES = 1_000_000
 
 
 class MetricSpec(msgspec.Struct, frozen=True):
@@ -23,6 +18,7 @@ class MetricSpec(msgspec.Struct, frozen=True):
     higher_is_better: bool | None = None
     primary: bool = False
     range: tuple[float, float] | None = None
+    aggregator: str | None = None
 
 
 class Runner(msgspec.Struct, frozen=True):
@@ -74,6 +70,9 @@ class RuntimeProfile(msgspec.Struct, frozen=True):
     id: str | None = None
     benchmark_ids: Words = None
     environment_id: str | None = None
+    status: str | None = None
+    blocked_reason: str | None = None
+    required_assets: Any = None
     python_path: str | None = None
     pythonpath_roots: Words = None
     required_env: Words = None
@@ -87,24 +86,11 @@ def words(value: list[Any] | str | None) -> list[str]:
     return [value] if isinstance(value, str) else [str(item) for item in value or ()]
 
 
-def plain(document: object, where: str) -> Any:
-    """YAML as JSON can hold it. Anchors may repeat a part without end, so values are counted."""
-    left = MAX_VALUES
-
-    def visit(value: object, depth: int) -> Any:
-        nonlocal left
-        if (left := left - 1) < 0 or depth > MAX_DEPTH:
-            raise InputError(
-                f"{where} expands past {MAX_VALUES:,} values or {MAX_DEPTH} levels",
-                hint="use fewer anchors",
-            )
-        if isinstance(value, dict):
-            return {str(key): visit(item, depth + 1) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [visit(item, depth + 1) for item in value]
-        ordinary = value is None or isinstance(value, str | int)
-        return (
-            value if ordinary or (isinstance(value, float) and math.isfinite(value)) else str(value)
-        )
-
-    return visit(document, 0)
+def plain(value: object) -> Any:
+    """YAML as JSON can hold it: dates, infinities and keys become text."""
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    finite = isinstance(value, float) and math.isfinite(value)
+    return value if finite or value is None or isinstance(value, str | int) else str(value)

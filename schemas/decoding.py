@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
+MAX_VALUES = 1_000_000
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -112,21 +113,36 @@ def parse_yaml(data: bytes, where: str) -> Any:
     text = decode_text(data, where)
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        depth = 0
-        # Counted first, since the C loader recurses without limit.
-        for event in yaml.parse(text, loader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-                event, yaml.CollectionEndEvent
-            )
-            if depth > MAX_DEPTH:
-                raise _too_deep(where)
+        _check_expansion(yaml.parse(text, loader), where)
         value = yaml.load(text, loader)
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
         problem = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         raise InputError(f"{where} is not YAML: {problem}", hint=_spacing_hint(text)) from None
     if value is None:
         raise InputError(f"{where} is empty", hint="write its keys, or remove it")
+    _check_depth(value, where)
     return value
+
+
+def _check_expansion(events: Iterator[Any], where: str) -> None:
+    """Before loading: the C loader recurses without limit, and anchors multiply what they name."""
+    sizes: dict[str | None, int] = {}
+    count, opened = 0, list[tuple[str | None, int]]()
+    for event in events:
+        kind = type(event).__name__
+        count += sizes.get(event.anchor, 1) if kind == "AliasEvent" else 1
+        if kind in ("MappingStartEvent", "SequenceStartEvent"):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = MAX_VALUES  # An alias inside its own anchor has no end.
+        elif kind in ("MappingEndEvent", "SequenceEndEvent"):
+            anchor, before = opened.pop()
+            sizes[anchor] = count - before
+        if len(opened) > MAX_DEPTH:
+            raise _too_deep(where)
+        if count > MAX_VALUES:
+            raise InputError(
+                f"{where} expands past the limit of {MAX_VALUES:,} values", hint="use fewer anchors"
+            )
 
 
 def convert(value: object, kind: type[T], where: str) -> T:

@@ -57,7 +57,8 @@ class Stage(Record, kw_only=True, frozen=True):
 class Validation(Predicate, kw_only=True, frozen=True):
     """A catalog entry's stages, and the digests that make them stale when they move.
 
-    `claimed` is what the entry said of itself. `files` lie beside the report.
+    `claimed` is what the entry said of itself. `files` lie beside the report, and `settings` are
+    its scorecard's, with the `verification_status`.
     """
 
     TYPE: ClassVar[str] = "urn:wfledger:validation:v1"
@@ -69,6 +70,7 @@ class Validation(Predicate, kw_only=True, frozen=True):
     created_at: str
     claimed: str
     outcome: Outcome
+    settings: dict[str, Any] = {}  # noqa: RUF012
     stages: tuple[Stage, ...]
     blockers: tuple[str, ...]
     revisions: dict[str, str]

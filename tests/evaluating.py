@@ -19,8 +19,8 @@ SPEED = {
 }
 
 
-def cli(*args, code=0):
-    """Returns its JSON, or for exit 2 the error with its hint."""
+def cli(*args, code=0, returning=False):
+    """Returns its JSON, or for exit 2 the error with its hint; or, `returning`, any exit code."""
     args, out = ["eval", *map(str, args), "--json"], io.TextIOWrapper(io.BytesIO())
     try:
         with redirect_stdout(out), patch.object(sys, "argv", ["wfledger", *args]):
@@ -28,8 +28,8 @@ def cli(*args, code=0):
         found = json.loads(out.buffer.getvalue())
     except WfledgerError as error:
         status, found = 2, str(error)
-    assert status == code, found
-    return found
+    assert returning or status == code, found
+    return status if returning else found
 
 
 def save(path, content):

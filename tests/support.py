@@ -26,6 +26,8 @@ from wfledger.schemas.statements import Replay
 
 CHECKOUT = Path(__file__).parent.parent
 MATRIX = "regression/cases.json"
+# `make test-faults` sets this.
+LONG = bool(os.environ.get("WFLEDGER_TEST_LONG"))
 
 # The environment variable FAULT makes a run misbehave with no change to the commit.
 NET = """

@@ -106,6 +106,7 @@ def test_an_import_is_only_ever_a_normalizer(results):
         ({"fps": 1, "scores": {"fps": 2}}, "refused", "both 1.0 and 2.0"),
         ({"other": 1}, "refused", "none of fps, lag"),
         ({"fps": 1}, "partial", "lack lag"),
+        ({"fps": 1, "lag": 1, "status": "failed"}, "partial", "they failed"),
         ({"fps": 1, "lag": 1, "eligibility": {"score_valid": False}}, "partial", "not valid"),
     ],
 )
@@ -119,6 +120,11 @@ def test_results_that_fall_short_replace_an_earlier_pass(results, status, reason
         False,
         status == "partial",
     )
+
+
+def test_only_a_mean_is_taken_of_a_list():
+    add(metrics=[{"id": "fps", "aggregator": "sum"}])
+    assert "its sum takes an importer" in imported({"fps": [1, 2]}, code=1)["reasons"][0]
 
 
 def test_an_importer_comes_through_an_entry_point(here, monkeypatch):
@@ -157,7 +163,7 @@ def test_a_command_gets_the_users_text_as_text_and_its_logs_keep_no_secret(comma
 @pytest.mark.parametrize(
     ("command", "status", "reason"),
     [
-        ("exit 3", "failed", "status 3"),
+        ("(exit 3) | cat", "failed", "status 3"),
         ("true", "failed", "did not write"),
         ("sleep 600", "failed", "past --timeout"),
         (["absent-program"], "failed", "did not start"),
@@ -170,6 +176,8 @@ def test_a_command_that_scores_nothing_never_passes_on_old_results(command, stat
     add(runner={"run_command": command})
     imported({"fps": 1, "lag": 1})
     save("out/upstream/results.json", {"fps": 1, "lag": 1})
+    assert "upstream would be overwritten" in bench("--mode", "official-run", code=2)
+    save("out/upstream/.wfledger-output", "")
     done = bench(
         "--mode", "official-run", "--timeout", 0.2 if "sleep" in str(command) else 600, code=1
     )
@@ -206,9 +214,15 @@ def test_a_runtime_profile(monkeypatch):
     } == {"passed", "optional", "unchecked"}
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     save(
-        path, profile | {"requires_cuda_visibility": True, "required_packages": ["absent-package"]}
+        path,
+        profile
+        | {
+            "requires_cuda_visibility": True,
+            "required_packages": ["absent-package>=2"],
+            "status": "blocked",
+        },
     )
-    assert len(cli("preflight", "runtime", "--manifest", path, code=1)["blockers"]) == 2
+    assert len(cli("preflight", "runtime", "--manifest", path, code=1)["blockers"]) == 3
     assert "not other" in cli(
         "preflight", "runtime", "--profile", "other", "--manifest", path, code=2
     )
@@ -296,6 +310,12 @@ def test_each_cell_is_scored_on_its_own_results(suite):
     cli("validate-artifact", "suite/suite_manifest.json", "suite/suite_report.json", "--strict")
     os.remove("suite/cells/two/speed/scorecard.json")
     assert "scorecard.json" in errors("suite")
+    save("videos/one/speed/a.mp4", "video")
+    cells = suite(*flags, "--generated-artifact-dir", "videos", code=1)
+    assert [status for status, _ in cells.values()] == ["succeeded", "skipped"]
+    assert {*suite("--benchmark", "speed", "--mode", "contract", code=1).values()} == {
+        ("skipped", "nothing was scored")
+    }
 
 
 @pytest.mark.parametrize(

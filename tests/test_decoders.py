@@ -20,10 +20,7 @@ from safetensors.numpy import save_file
 from wfledger.replay.decoders import DecodeError, MissingExtraError, common, decode
 from wfledger.replay.worker.capture import Capture
 
-
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("here")
 
 
 def captured(name):

@@ -56,6 +56,7 @@ def test_every_document_is_written_and_validates():
         ({"artifacts": {"video": "https://example.invalid/a.mp4"}}, "not a local file", 0.5),
         ({"artifacts": {"video": {"uri": "a.mp4", "sha256": "0" * 64}}}, "SHA-256", 0.5),
         ({"artifacts": {"video": {"uri": "a.mp4", "size_bytes": 9}}}, "5 bytes, not 9", 0.5),
+        ({"artifacts": {"video": "file://[x/%00"}}, "null", 0.5),
         ({"artifacts": {"video": None}}, "no `uri`", 0.5),
         ({"artifacts": {"depth": "a.mp4"}}, "it is required", 0.5),
         ({"artifacts": ["a.mp4"]}, "not an object", 1),
@@ -79,9 +80,10 @@ def test_a_sample_that_fails_has_a_reason_and_fails_the_run(row, reason, present
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, "high", None])
-def test_a_number_that_is_not_one_fails_its_sample(value):
-    rows = [ROWS[0], {"sample_id": "b", "metrics": {"reward": value}}]
-    done = evaluate(rows, "--metric", "numeric:reward", code=1)
+@pytest.mark.parametrize("metric", ["numeric", "numeric:reward"])
+def test_a_number_that_is_not_one_fails_its_sample(value, metric):
+    rows = [ROWS[0], {"sample_id": "b", "metrics": {"reward": value, "other": 1}}]
+    done = evaluate(rows, "--metric", metric, code=1)
     assert ("`reward`" in done["failures"]["b"], done["leaderboard"]["reward"]) == (True, 1)
 
 
@@ -146,7 +148,8 @@ def test_bad_results_are_named_and_leave_the_last_run_whole(text, message):
 
 def test_nothing_of_the_users_is_overwritten():
     save("out/report.md", "mine")
-    assert "report.md would be overwritten" in evaluate(ROWS, code=2)
+    save("out/run_manifest.json", {"mine": 1})
+    assert "would be overwritten" in evaluate(ROWS, code=2)
     flags = ("--results-path", "in/results.jsonl", "--output-dir", "in")
     assert "results.jsonl would be overwritten" in cli("evaluate", *flags, code=2)
 
@@ -256,6 +259,11 @@ def test_scores_go_into_the_ledger_with_their_inputs(inside):
         "where metric_id = 'reward' and name = 'results'"
     ) == [("it's", 1.5, 2, True, inside.git("rev-parse", "HEAD"), *digests.values())]
     inside.cli("fsck")
+    cli("validate-artifact", "out", "--strict", "--ledger", inside.ledger)
+    evaluate(ROWS)
+    as_worldfoundry()
+    assert "not in the ledger" in errors("out", "--strict", "--ledger", inside.ledger)
+    evaluate(ROWS)
     os.remove("out/run_manifest.json")
     edit_json("out/scorecard.json", lambda card: card["model"].update(model_id="another"))
     assert "not the scorecard that the ledger has" in errors("out/scorecard.json")
@@ -301,3 +309,6 @@ def test_model_mode_runs_a_case_for_each_request(inside):
         "artifacts",
     }
     cli("validate-artifact", "out", "--strict")
+    inside.edit("model.py", '!= "boom"', '== "never"')
+    cli("evaluate", "--case", "toy-short", *flags, code=1)
+    assert not Path("out/generated/a.txt").exists()

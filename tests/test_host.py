@@ -229,6 +229,14 @@ def test_a_broken_driver_is_not_taken_for_an_absent_one(host):
     assert "NVML does not answer" in host.run("--case-id", "a")["warnings"][0]
 
 
+def test_a_profiles_secrets_reach_no_report_log_or_ledger(host):
+    host.set(env={"HUB_TOKEN": "s3cr3t-value"})
+    host.repo.commit({"model.py": "import os\ndef run(name):\n    raise OSError(os.environ)"})
+    assert "HUB_TOKEN" in Path(host.run("--case-id", "a", code=1)["run_root"], "a.log").read_text()
+    kept = filter(Path.is_file, [*host.state.rglob("*"), *host.repo.ledger.rglob("*")])
+    assert [path for path in kept if b"s3cr3t" in path.read_bytes()] == []
+
+
 def test_only_the_gpus_that_are_visible_are_leased(host):
     host.env["CUDA_VISIBLE_DEVICES"] = "1"
     assert host.run("--case-id", "a")["cases"]["a"]["gpus"] == ["GPU-1a"]

@@ -79,7 +79,11 @@ def test_a_report_says_what_ran_and_outlives_its_own_commit(validated):
     assert [stage["name"] for stage in report["stages"]] == ["contract", "scores", "artifacts"]
     assert report["stages"][1]["command"][:4] == ["wfledger", "eval", "zoo", "validate"]
     validated.commit({"README.md": "more"})
-    assert row()["status"] == "accepted_integrated"
+    validate("--official-results-path", "misspelt.json", code=2)
+    assert (row()["status"], row()["verification_status"]) == (
+        "accepted_integrated",
+        "normalizer_only",
+    )
     cli("validate-artifact", REPORT, "--kind", "report")
 
 
@@ -121,7 +125,11 @@ def test_what_makes_a_report_stale(validated, change, reason):
 
 
 def test_age_another_validator_and_another_entrys_report(validated, monkeypatch):
-    assert "--max-age-days" in row(1, "--max-age-days", 0)["reasons"][0]
+    old = row(1, "--max-age-days", 0)
+    assert ("--max-age-days" in old["reasons"][0], "results.json" in old["next_action"]) == (
+        True,
+        True,
+    )
     save("benchmarks/catalog/copy.yaml", {"id": "copy", "integration": {"status": "integrated"}})
     shutil.copytree("validation/benchmarks/speed", "validation/benchmarks/copy")
     assert row(1, name="copy")["reasons"] == ["it is speed's report"]
@@ -172,21 +180,28 @@ def test_the_evidence_that_a_diff_needs(inside):
         found = cli("evidence", "--base", "main", *flags, code=code)
         return {(need["kind"], need["subject"]): need["status"] for need in found["needs"]}
 
-    claim("planned", runner={"run_command": "python scoring/speed.py"})
+    claim("planned", runner={"run_command": "sh scoring/speed.sh"})
     save("models/catalog/net.yaml", {"id": "net", "integration": {"status": "integrated"}})
-    inside.commit({"scoring/speed.py": "", ".gitignore": "weights/\nvalidation/\n"})
+    inside.commit({"scoring/speed.sh": "", ".gitignore": "weights/\nvalidation/\n"})
     inside.land()
     inside.commit({"README.md": "more"})
     assert cli("evidence", "--base", "main")["documentation"] == ["README.md"]
     inside.refactor()
     assert needs() == {("inference", "net"): "missing", ("model", "net"): "missing"}
-    inside.commit({"scoring/speed.py": "# faster"})
+    scorer = 'echo \'{"fps": 1, "lag": 1}\' > $WORLDFOUNDRY_BENCHMARK_OUTPUT_DIR/results.json'
+    inside.write({"scoring/speed.sh": scorer})
+    assert "uncommitted" in cli("evidence", "--base", "main", code=2)
+    inside.commit()
     assert needs()["benchmark_runner", "speed"] == "missing"
     inside.replay()
     cli("zoo", "validate", "--model-id", "net")
-    validate(code=1)
+    validate("--official-results-path", save("../results.json", {"fps": 1, "lag": 1}))
+    assert needs("--evidence", inside.evidence)["benchmark_runner", "speed"] == "missing"
+    validate("--mode", "official-run")
     assert set(needs("--evidence", inside.evidence, code=0).values()) == {"present"}
     inside.land()
-    claim("integrated", runner={"run_command": "python scoring/speed.py"})
+    claim("integrated", runner={"run_command": "sh scoring/speed.sh"})
     inside.commit()
+    inside.land()
+    inside.commit({"setup.cfg": ""})
     assert needs()["benchmark", "speed"] == "missing"

@@ -348,6 +348,16 @@ def test_after_a_conflict_take_bases_lock_and_accept_again(project):
     assert project.gate().passed
 
 
+def test_a_lock_that_git_checked_out_with_crlf(project):
+    project.git("config", "core.autocrlf", "true")
+    project.write({"wfledger.lock": None})
+    project.git("checkout", "wfledger.lock")
+    assert b"\r\n" in (project.root / "wfledger.lock").read_bytes()
+    project.change_outputs()
+    project.approve("net")
+    assert results(project.gate()) == {"net": "approved_change"}
+
+
 def test_a_lock_with_crlf_and_a_bom_is_the_same_lock(project):
     text = project.read("wfledger.lock").replace("\n", "\r\n")
     project.commit({"wfledger.lock": text.encode("utf-8-sig")})

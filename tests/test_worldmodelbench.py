@@ -213,6 +213,7 @@ def test_a_score_map(scores, status, total):
 
 def test_too_few_videos_are_partial_however_that_came_about():
     assert imported(results(STEMS[:1]), code=1)["reasons"] == ["1 videos were judged, not 350"]
+    assert imported(load("out/scorecard.json"), *GIVEN, code=1)["status"] == "partial"
     os.rename(f"videos/{STEMS[0]}.mp4", f"videos/{STEMS[0]}.MP4")
     save(f"videos/{STEMS[1]}.mp4", "")
     done = imported(results(), *GIVEN, code=1)
@@ -291,6 +292,7 @@ def test_the_judge_runs_and_resumes_and_never_reuses_what_changed():
     assert (judged, done["leaderboard"]["world_model_average"]) == (150, 7)
     assert (done["verification_status"], done["leaderboard_valid"]) == ("official_run", False)
     assert load("out/scorecard.json")["validation"]["official_evaluator"] is False
+    assert ["not the official" in text for text in done["warnings"]] == [True, True]
     cli("validate-artifact", "out/scorecard.json", "--strict")
     save(f"videos/{STEMS[0]}.mp4", "7")
     done, judged = judge(code=1)

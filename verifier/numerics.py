@@ -89,7 +89,7 @@ def distance(one: "NDArray[Any]", other: "NDArray[Any]") -> "NDArray[Any]":
 
 def _unequal_chunks(want: Stored, got: Stored) -> Iterator[tuple[int, bytes, bytes]]:
     start = 0
-    for left, right in zip(want.chunks(), got.chunks(), strict=True):
+    for left, right in zip(want.chunks(), got.chunks(), strict=True) if want is not got else ():
         if left != right:
             yield start, left, right
         start += len(left) // (item_size(want.dtype) or 1)

@@ -46,7 +46,7 @@ def benchmarks(catalog: Path | None, integration_status: str | None, as_json: bo
         emit([zoo.summarise(entry) for entry in entries])
     else:
         for entry in entries:
-            say(f"{entry.id:28} {entry.claim:11} {entry.fields.name or ''}")
+            say(f"{entry.id:28} claims {entry.claim:11} {entry.fields.name or ''}")
 
 
 @zoo_command.command("benchmark-show")

@@ -118,7 +118,8 @@ def readiness_command(
     else:
         for row in rows:
             say(
-                f"{row.kind} {row.variant or row.id}: {row.status}",
+                f"{row.kind} {row.variant or row.id}: {row.status}"
+                + f" ({row.verification_status})" * bool(row.verification_status),
                 colour=None if row.ok else "red",
             )
             for reason in row.reasons:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from ...evaluation.catalog import project_root
 from ...ledger.hashing import printable
 from ...replay.redaction import redact
 from ..options import PATH
@@ -39,7 +40,11 @@ output_dir = click.option(
     "--output-dir", type=PATH, required=True, metavar="DIR", help="Where to write."
 )
 reports = click.option(
-    "--reports", type=PATH, default="validation", metavar="DIR", help="[default: validation]"
+    "--reports",
+    type=PATH,
+    default=lambda: os.path.relpath(project_root() / "validation"),
+    metavar="DIR",
+    help="[default: validation, at the repository's root]",
 )
 data_root = click.option(
     "--benchmark-data-root",

@@ -160,12 +160,9 @@ def validate_artifact_command(
     \b
       wfledger eval validate-artifact out/scorecard.json --strict
     """
-    from ...evaluation.recording import find_ledger
     from ...evaluation.validating.checking import check_artifact
 
-    results = [
-        check_artifact(path, kind, strict=strict, ledger=find_ledger(ledger)) for path in paths
-    ]
+    results = [check_artifact(path, kind, strict=strict, ledger=ledger) for path in paths]
     ok = all(result.ok for result in results)
     if as_json:
         emit(

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,9 +14,9 @@ from ...schemas.errors import InputError, some
 from ...schemas.paths import relative_path
 from ..commands import UnsetError, is_met, run_logged, substitute
 from ..plugins import load_plugins
-from ..scorecards import SCORECARD, hash_input
+from ..scorecards import SCORECARD, hash_input, own_folder
 from .job import UPSTREAM, Findings, Job, StopError
-from .score_map import read_score_map, take_scores
+from .score_map import own_doubts, read_score_map, take_scores
 
 _GROUP = "wfledger.importers"
 
@@ -43,7 +42,7 @@ def import_results(job: Job, results: Path, found: Findings) -> None:
         except InputError as error:
             hint = f"{error.hint or 'correct it'}; other formats than JSON scores need an importer"
             raise InputError(error.message, hint=hint) from None
-        _note_their_doubts(document, found)
+        found.gaps += own_doubts(document)
     take_scores(read_score_map(document, job.entry.metrics), job.entry.metrics, found)
 
 
@@ -68,7 +67,7 @@ def run_command(job: Job, found: Findings) -> Path:
     # The scorer's own files, as far as the command names them.
     named = {
         w.strip("\"'")
-        for w in (command[2].split() if isinstance(runner.run_command, str) else command[1:])
+        for w in (command[-1].split() if isinstance(runner.run_command, str) else command[1:])
     }
     scripts = (
         name
@@ -77,9 +76,9 @@ def run_command(job: Job, found: Findings) -> Path:
     )
     found.inputs += (hash_input(f"scorer/{name}", cwd / name) for name in scripts)
     found.settings["run_command"] = runner.run_command
-    shutil.rmtree(upstream, ignore_errors=True)
-    upstream.mkdir()
-    if problem := run_logged(command, cwd, environ, job.output_dir, job.timeout):
+    with own_folder(upstream, empty=True):
+        problem = run_logged(command, cwd, environ, job.output_dir, job.timeout)
+    if problem:
         raise StopError("failed", [f"`run_command` failed: {problem}"])
     names = [runner.results] if runner.results else ["results.json", SCORECARD]
     paths = [
@@ -100,7 +99,7 @@ def _command(job: Job, environ: Mapping[str, str]) -> list[str]:
             "blocked", [f"{job.entry.id} has no `runner.run_command`; import its results"]
         )
     if isinstance(given, str):
-        return ["bash", "-euc", given]
+        return ["bash", "-o", "pipefail", "-euc", given]
     parts = [
         "$WORLDFOUNDRY_BENCHMARK_OUTPUT_DIR" if word == "<out>" else word for word in words(given)
     ]
@@ -124,10 +123,3 @@ def _call(importer: Any, results: Path) -> dict[str, Any]:
     if not isinstance(values, Mapping):
         raise StopError("failed", ["the importer did not return a mapping from metric to score"])
     return {str(name): value for name, value in values.items()}
-
-
-def _note_their_doubts(document: Any, found: Findings) -> None:
-    """A scorecard that doubts its own scores is believed. One that vouches for them is not."""
-    said = document.get("eligibility") if isinstance(document, dict) else None
-    if isinstance(said, dict) and said.get("score_valid") is False:
-        found.gaps.append("the results say that their scores are not valid")

@@ -56,6 +56,7 @@ class Findings:
     inputs: list[Input] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     model_id: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     validation: dict[str, Any] = field(default_factory=dict)

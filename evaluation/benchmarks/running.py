@@ -23,8 +23,9 @@ TABLE, RESPONSES, RUNTIME = (
     "runner_runtime_report.json",
 )
 
+_SCHEMA = {"schema_version": "wfledger-benchmark-run"}
 # The mode alone decides these. Neither the entry nor the results have a say.
-_VERIFICATION = {
+VERIFICATION = {
     "official-validation": "normalizer_only",
     "official-run": "official_run",
     "contract": "contract_only",
@@ -56,12 +57,17 @@ class BenchmarkResult(Result, kw_only=True, frozen=True):
 
 
 def run_benchmark(job: Job, recording: Recording, command: Sequence[str]) -> BenchmarkResult:
-    job, began, found = _completed(job), now(), Findings()
+    job, began, found = completed(job), now(), Findings()
     folder, executing = job.output_dir, job.mode == "official-run"
     names = [SCORECARD, TABLE, RESPONSES, RUNTIME, *((UPSTREAM, *LOGS) if executing else ())]
-    claim_folder(folder, names, [RUNTIME], [job.results, job.data_root, job.generated])
+    claim_folder(
+        folder,
+        names,
+        (RUNTIME, _SCHEMA["schema_version"]),
+        [job.results, job.data_root, job.generated],
+    )
     # From here on, an earlier pass in this folder would be taken for this run's.
-    (folder / RUNTIME).write_bytes(pretty({"status": "running", "started_at": began}))
+    (folder / RUNTIME).write_bytes(pretty(_SCHEMA | {"status": "running", "started_at": began}))
     for name in (SCORECARD, TABLE, RESPONSES):
         (folder / name).unlink(missing_ok=True)
     try:
@@ -74,6 +80,8 @@ def run_benchmark(job: Job, recording: Recording, command: Sequence[str]) -> Ben
         status, reasons = stop.status, stop.reasons
         found.scores, found.groups, found.responses = [], {}, None
     reasons = [printable(text) for text in reasons]
+    if job.model_id and found.model_id not in (None, job.model_id):
+        found.warnings.append(f"the results name the model {found.model_id}, not {job.model_id}")
     model_id, evaluation_id = job.model_id or found.model_id, new_evaluation_id()
     run = {
         "run_id": evaluation_id,
@@ -90,7 +98,7 @@ def run_benchmark(job: Job, recording: Recording, command: Sequence[str]) -> Ben
         scores=found.scores,
         inputs=[file for file, _ in found.inputs],
         complete=status == "passed",
-        settings=found.settings | {"verification_status": _VERIFICATION[job.mode]},
+        settings=found.settings | {"verification_status": VERIFICATION[job.mode]},
         benchmark_id=job.entry.id,
         model_id=model_id,
         evaluation_id=evaluation_id,
@@ -102,7 +110,7 @@ def run_benchmark(job: Job, recording: Recording, command: Sequence[str]) -> Ben
         status=status,
         ok=(ok := status in ("passed", "runner_only")),
         exit_code=int(not ok),
-        verification_status=_VERIFICATION[job.mode],
+        verification_status=VERIFICATION[job.mode],
         leaderboard=_leaderboard(found.scores),
         reasons=reasons,
         unchecked=found.unchecked,
@@ -110,11 +118,12 @@ def run_benchmark(job: Job, recording: Recording, command: Sequence[str]) -> Ben
         output_dir=printable(str(folder)),
         scorecard_path=printable(str(folder / SCORECARD)),
         recorded=recorded,
-        warnings=recording.warnings,
+        warnings=[*found.warnings, *recording.warnings],
     )
 
 
-def _completed(job: Job) -> Job:
+def completed(job: Job) -> Job:
+    """With the paths that variables give. Raises InputError for one that cannot be used."""
     if job.mode == "official-run" and job.results:
         raise InputError(
             "--mode official-run makes its own results", hint="import with official-validation"
@@ -195,14 +204,14 @@ def _write(
             if lines is not None:
                 (stage / name).write_bytes(b"".join(canonical(line) + b"\n" for line in lines))
         (stage / RUNTIME).write_bytes(
-            pretty(run | {"reasons": reasons, "settings": found.settings})
+            pretty(_SCHEMA | run | {"reasons": reasons, "settings": found.settings})
         )
         scorecard = {
             "schema_version": "worldfoundry-scorecard",
             "run": run,
             "benchmark": {"benchmark_id": job.entry.id, "benchmark_name": job.entry.fields.name},
             "model": {"model_id": model_id},
-            "verification_status": _VERIFICATION[job.mode],
+            "verification_status": VERIFICATION[job.mode],
             "normalizer_only": job.mode == "official-validation",
             "leaderboard_valid": False,
             "metrics": {

@@ -1,6 +1,7 @@
 """Results that are only numbers, in a JSON object, under a metric's id or one of its names."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -30,13 +31,33 @@ def read_score_map(document: Any, metrics: Sequence[MetricSpec]) -> dict[str, fl
             except (TypeError, ValueError, OverflowError):
                 problems.append(f"`{name}` is {str(given)[:60]}, which is not a score")
                 continue
-            if outside := [text for value in values if (text := _out_of_range(value, metric))]:
+            if values[1:] and metric.aggregator not in (None, "mean"):
+                problems.append(
+                    f"`{name}` is a list, and its {metric.aggregator} takes an importer"
+                )
+            elif outside := [text for value in values if (text := _out_of_range(value, metric))]:
                 problems.append(outside[0])
             elif not math.isclose(found.setdefault(metric.id, mean := fmean(values)), mean):
                 problems.append(f"{metric.id} is given as both {found[metric.id]} and {mean}")
     if problems:
         raise StopError("refused", problems)
     return found
+
+
+def own_doubts(document: Any) -> list[str]:
+    """Results that doubt themselves are believed. Those that vouch for themselves are not."""
+    said = document if isinstance(document, dict) else {}
+    run, eligibility = (
+        v if isinstance(v := said.get(k), dict) else {} for k in ("run", "eligibility")
+    )
+    statuses = f"{said.get('status')} {run.get('status')}".lower()
+    if said.get("error") or re.search(
+        "fail|error|partial|incomplete|refused|blocked|running", statuses
+    ):
+        return ["the results say that they failed or are unfinished"]
+    return ["the results say that their scores are not valid"] * (
+        eligibility.get("score_valid") is False
+    )
 
 
 def take_scores(

@@ -12,7 +12,7 @@ from ...ledger.git import Commit, Git
 from ...schemas.case import strings_in
 from ...schemas.config import CONFIG_FILE
 from ...schemas.decoding import read_file
-from ...schemas.errors import some
+from ...schemas.errors import InputError, some
 from ...schemas.evidence import parse_evidence
 from ...schemas.paths import is_under, matches
 from ...schemas.records import Result
@@ -58,6 +58,9 @@ def find_needs(
 ) -> Needs:
     git, catalog = Git(), readiness.catalog
     old, new = git.commit(base, "base"), git.commit("HEAD", "head")
+    reports = os.path.relpath(readiness.reports.resolve(), git.root)
+    if dirty := [path for path in git.work_tree_changes() if not is_under(path, reports)]:
+        raise InputError(f"{some(dirty, 3)} has uncommitted changes", hint="commit them first")
     changed, project = new.changes_from(old), load_base(new)
     planned = plan(base) if changed and new.read(CONFIG_FILE) is not None else None
     needs = list(_replays(base, planned, evidence, policy)) if planned else []
@@ -77,9 +80,11 @@ def find_needs(
         code = [
             p for p in changed if p not in described and any(is_under(p, name) for name in used)
         ]
-        if described or code:
-            kind: Kind = "benchmark_runner" if code else "benchmark"
-            needs.append(_report(kind, [*described, *code], readiness.row(entry)))
+        row = readiness.row(entry)
+        if code:
+            needs.append(_runner([*described, *code], row, bool(entry.runner.run_command)))
+        elif described or (row.outcome == "stale" and not row.ok):
+            needs.append(_report("benchmark", described, row))
     for family in catalog.models:
         for row, model in zip(
             readiness.model_rows(family), (family, *family.variants), strict=True
@@ -96,7 +101,8 @@ def find_needs(
                     for p in n.paths
                 ),
             ]
-            if edited(family.path) or (cases and row.claimed == "integrated"):
+            stale = row.outcome == "stale" and not row.ok
+            if edited(family.path) or stale or (cases and row.claimed == "integrated"):
                 needs.append(_report("model", list(dict.fromkeys(paths)), row))
     rest = [path for path in changed if not any(path in need.paths for need in needs)]
     return Needs(
@@ -158,16 +164,21 @@ def _tests(
 
 
 def _report(kind: Kind, paths: list[str], row: Row) -> Need:
-    """An entry that claims nothing needs only to load, unless the code that scores it changed."""
     subject, fix = row.variant or row.id, some([*row.reasons[:2], row.next_action], separator="; ")
     if row.claimed == "integrated" or not row.ok:
-        return _need(
-            kind, subject, paths, "a fresh validation report that passes", None if row.ok else fix
-        )
-    if kind == "benchmark_runner":
-        fresh = row.outcome not in (None, "stale", "failed")
-        return _need(kind, subject, paths, "a fresh validation report", None if fresh else fix)
+        return _need(kind, subject, paths, "a fresh report that passes", None if row.ok else fix)
     return _need(kind, subject, paths, "an entry that loads, and claims no integration", None)
+
+
+def _runner(paths: list[str], row: Row, has_command: bool) -> Need:
+    """An import says nothing of the code that scores."""
+    ran = row.verification_status == "official_run" or not has_command
+    fresh = row.ok and ran and row.outcome in ("pass", "partial")
+    flags = "--mode official-run" if has_command else "--official-results-path FILE"
+    fix = f"run `wfledger eval zoo validate --benchmark-id {shlex.quote(row.id)} {flags}`"
+    return _need(
+        "benchmark_runner", row.id, paths, "a fresh report that used it", None if fresh else fix
+    )
 
 
 def _need(kind: Kind, subject: str, paths: list[str], evidence: str, fix: str | None) -> Need:

@@ -52,6 +52,7 @@ class Row(Result, kw_only=True, frozen=True):
     claimed: Claim
     status: Status
     outcome: str | None
+    verification_status: str | None
     ok: bool
     reasons: list[str]
     next_action: str
@@ -60,7 +61,7 @@ class Row(Result, kw_only=True, frozen=True):
 
 class Readiness:
     def __init__(self, catalog: Catalog, reports: Path, policy: str | None, max_age: float) -> None:
-        self.catalog, self._reports, self._max_age = catalog, reports, timedelta(days=max_age)
+        self.catalog, self.reports, self._max_age = catalog, reports, timedelta(days=max_age)
         self._policy, self._source = trusted_producers(policy), Source(catalog, reports)
 
     def rows(self) -> Iterator[Row]:
@@ -85,9 +86,10 @@ class Readiness:
     def row(self, entry: BenchmarkEntry | ModelEntry, variant: ModelEntry | None = None) -> Row:
         kind: EntryKind = "model" if isinstance(entry, ModelEntry) else "benchmark"
         claim, name = (variant or entry).claim, variant.id if variant else None
-        path = report_folder(self._reports, kind, entry.id, name) / FILE
+        path = report_folder(self.reports, kind, entry.id, name) / FILE
         outcome, reasons, claims = None, list[str](), claim == "integrated"
         status: Status = "manifest_integrated_without_report" if claims else "not_validated"
+        signed = None
         if path.exists():
             signed, faults, overclaims = open_report(path, self._policy)
             if signed and not faults:
@@ -105,9 +107,6 @@ class Readiness:
             else:
                 reasons = list(signed.blockers)
                 status = "manifest_overclaims_integration" if claims else "partial_or_blocked"
-        validate = shlex.join(
-            ["wfledger", "eval", "zoo", "validate", f"--{kind}-id", name or entry.id]
-        )
         return Row(
             kind=kind,
             id=entry.id,
@@ -115,10 +114,11 @@ class Readiness:
             claimed=claim,
             status=status,
             outcome=outcome,
+            verification_status=signed.settings.get("verification_status") if signed else None,
             ok=status == "accepted_integrated"
             or not (claims or status == "report_overclaims_integration"),
             reasons=reasons,
-            next_action=_NEXT[status].format(validate=validate),
+            next_action=_NEXT[status].format(validate=_command(kind, name or entry.id, signed)),
             report=str(path) if path.exists() else None,
         )
 
@@ -139,5 +139,19 @@ class Readiness:
             yield f"it is dated {signed.created_at[:10]}, outside --max-age-days"
         if any(file.name == SCORECARD for file in signed.files):
             inputs = read_document(folder / SCORECARD)[OURS]["inputs"]
-            if moved := [given["path"] for given in inputs if has_moved(given)]:
+            paths = [Path(given["path"]) for given in inputs if given["path"]]
+            # One video of many that is gone was removed. A whole folder may be on another machine.
+            here = {path.parent for path in paths if path.exists()}
+            moved = [str(path) for path in paths if not path.exists() and path.parent in here]
+            if moved := moved + [given["path"] for given in inputs if has_moved(given)]:
                 yield f"its input {some(moved, 3)} changed"
+
+
+def _command(kind: EntryKind, name: str, signed: Validation | None) -> str:
+    """The one that made the last report, if that scored anything."""
+    if signed and signed.id == name:
+        for stage in signed.stages:
+            if stage.name == "scores" and stage.command:
+                return shlex.join(stage.command)
+    results = ["--official-results-path", "FILE"] * (kind == "benchmark")
+    return shlex.join(["wfledger", "eval", "zoo", "validate", f"--{kind}-id", name, *results])

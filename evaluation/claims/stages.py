@@ -16,13 +16,14 @@ from ...schemas.scores import EntryKind, Stage, StageStatus, Validation
 from ...verifier.project import load_base, load_head
 from ...verifier.references import claimed_references, open_lock, references
 from ..benchmarks.job import Job
-from ..benchmarks.running import RESPONSES, RUNTIME, TABLE, run_benchmark
+from ..benchmarks.running import RESPONSES, RUNTIME, TABLE, completed, run_benchmark
 from ..catalog import Catalog, project_root
 from ..entries import BenchmarkEntry, ModelEntry
 from ..recording import Recording
 from ..results.generating import cases_of
 from ..runtime import check_runtime
 from ..scorecards import SCORECARD
+from ..validating.audit import read_document
 from ..validating.checking import check_artifact
 from ..weights import checkpoints
 from .freshness import Source, entry_digest, validator_digest
@@ -51,9 +52,9 @@ class Validator:
             report_folder(self._reports, "benchmark", entry.id, None),
             self._source.on_disk,
         )
-        stages = tuple(
-            self._benchmark_stages(Job(entry=entry, output_dir=folder, **fields), tuple(command))
-        )
+        # A slip of the hand must not cost the report that is there.
+        job = completed(Job(entry=entry, output_dir=folder, **fields))
+        stages = tuple(self._benchmark_stages(job, tuple(command)))
         return self._sign(
             "benchmark", entry, None, stages, dict(_revisions(entry.data)), source, folder
         )
@@ -71,7 +72,7 @@ class Validator:
 
     def _benchmark_stages(self, job: Job, command: tuple[str, ...]) -> Iterator[Stage]:
         job.output_dir.mkdir(parents=True, exist_ok=True)
-        yield self._run("contract", replace(job, mode="contract"), command)[0]
+        yield self._run("contract", replace(job, mode="contract", results=None), command)[0]
         profile = self._catalog.profile(job.entry.id)
         # An import runs nothing of the benchmark's, so it needs nothing of this machine.
         if job.mode == "official-run" and profile:
@@ -108,6 +109,7 @@ class Validator:
             done = run_benchmark(job, self._recording, command)
         except WfledgerError as error:
             return Stage(name=name, status="failed", command=command, reason=str(error)), []
+        self._recording.warnings += done.warnings
         status, reason = _STATUSES.get(done.status, "failed"), some(done.reasons, 5, "; ") or None
         return Stage(name=name, status=status, command=command, reason=reason), done.unchecked
 
@@ -174,6 +176,7 @@ class Validator:
         beside = [
             name for name in (SCORECARD, TABLE, RESPONSES, RUNTIME) if (folder / name).is_file()
         ]
+        card = read_document(folder / SCORECARD) if SCORECARD in beside else None
         validation = Validation(
             kind=kind,
             id=entry.id,
@@ -181,6 +184,9 @@ class Validator:
             created_at=now(),
             claimed=(variant or entry).claim,
             outcome=outcome_of(kind, stages),
+            settings={"verification_status": card["verification_status"]} | card["settings"]
+            if card
+            else {},
             stages=stages,
             blockers=tuple(stage.reason for stage in stages if stage.reason),
             revisions=revisions,

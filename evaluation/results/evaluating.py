@@ -15,7 +15,7 @@ from ...schemas.scores import Score
 from ..metrics.samples import SampleMetrics
 from ..recording import Recording, new_evaluation_id
 from ..rows import Row, read_rows, sample_id
-from ..scorecards import SCORECARD, Input, claim_folder, hash_input, staged
+from ..scorecards import SCORECARD, Input, claim_folder, hash_input, own_folder, staged
 from .documents import FILES, MANIFEST, Finished
 from .generating import GENERATED, Generator, generating
 from .plans import Evaluation
@@ -51,7 +51,7 @@ def evaluate(
     given = {name: Path(path) for name, path in named.items() if path}
     inputs = [hash_input(name, path) for name, path in given.items()]
     names = [*FILES.values(), *[GENERATED] * (plan.mode == "model")]
-    claim_folder(folder, names, [MANIFEST], given.values())
+    claim_folder(folder, names, (MANIFEST, "worldfoundry-run-manifest"), given.values())
     evaluation_id, began, warnings = new_evaluation_id(), now(), []
     run_id = plan.run_id or evaluation_id
     with staged(folder, MANIFEST) as stage:
@@ -144,9 +144,11 @@ def _generate(plan: Evaluation, generator: Generator, scorer: Scorer) -> bool:
     requests = (
         list(_samples(plan.requests_path)) if plan.requests_path else [(generator.case_id, {})]
     )
-    for sample, request in requests[: plan.num_samples]:
-        scorer.write("requests", request | {"sample_id": sample})
-        scorer.score(sample, generator.generate(sample, request))
+    # What an earlier run made must not stand in for a sample that fails now.
+    with own_folder(Path(plan.output_dir, GENERATED), empty=True):
+        for sample, request in requests[: plan.num_samples]:
+            scorer.write("requests", request | {"sample_id": sample})
+            scorer.score(sample, generator.generate(sample, request))
     return len(requests) > (plan.num_samples or len(requests))
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ...ledger.hashing import hash_file
+from ...ledger.sql import query
 from ...schemas.decoding import check_version, parse_json, read_file
 from ...schemas.errors import InputError
 from ...schemas.paths import relative_path
+from ..recording import find_ledger
 from ..scorecards import OURS, hash_input
 
 MAX_LISTED = 200
@@ -21,7 +23,8 @@ ABSENT = object()
 class Audit:
     """A `doubt` is something that could not be confirmed. With `strict` it is an error."""
 
-    def __init__(self, *, strict: bool) -> None:
+    def __init__(self, *, strict: bool, ledger: str | None) -> None:
+        self._ledger, self._named = find_ledger(ledger), bool(ledger)
         self.errors: list[str] = []
         self.warnings: list[str] = []
         self._doubts = self.errors if strict else self.warnings
@@ -67,6 +70,22 @@ class Audit:
                 self.doubt(f"the input {given['path']} is absent")
             elif has_moved(given):
                 self.error(f"the input {given['path']} changed since {path.name} was written")
+
+    def check_signed(self, path: Path, card: Mapping[str, Any]) -> None:
+        """Whoever edits every file and digest to match cannot edit the log too."""
+        if self._ledger is None or not (self._named or self._ledger.exists()):
+            return
+        digest, own = hash_file(path), str(lookup(card, f"{OURS}.evaluation_id")).replace("'", "''")
+        sql = f"select scorecard_sha256 from scores where evaluation_id = '{own}'"
+        signed = {row[0] for row in query(sql, ledger=self._ledger.folder).rows}
+        if signed and digest not in signed:
+            self.error(f"{path} is not the scorecard that the ledger has for this evaluation")
+        elif not signed:
+            # A ledger that merely happens to be here need not be the one that it went into.
+            _note(
+                self._doubts if self._named else self.warnings,
+                f"{path} is not in the ledger, so no signature vouches for it",
+            )
 
     @contextmanager
     def reading(self, path: Path) -> Iterator[None]:

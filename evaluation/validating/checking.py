@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from ...ledger.hashing import hash_file, printable
-from ...ledger.sql import query
-from ...ledger.store import Ledger
 from ...schemas.errors import InputError, some
 from ...schemas.paths import relative_path
 from ...schemas.records import Result
@@ -35,7 +33,7 @@ class Checked(Result, kw_only=True, frozen=True):
 
 
 def check_artifact(
-    path: Path, kind: str = "auto", *, strict: bool, ledger: Ledger | None = None
+    path: Path, kind: str = "auto", *, strict: bool, ledger: str | None = None
 ) -> Checked:
     """A folder stands for its manifest, or else its scorecard."""
     if path.is_dir():
@@ -43,7 +41,7 @@ def check_artifact(
         path = next((found for found in inside if found.is_file()), path / SCORECARD)
     if not path.is_file():
         raise InputError(f"there is no file {path}", hint="check the path")
-    audit, found = Audit(strict=strict), None
+    audit, found = Audit(strict=strict, ledger=ledger), None
     with audit.reading(path):
         document = {} if path.name == STREAMS["sample_ledger"] else read_document(path)
         said = document.get("schema_version", document.get("format"))
@@ -57,33 +55,31 @@ def check_artifact(
                 else f"{path}: its `schema_version` is not one that wfledger checks"
             )
         else:
-            _check(path, found, document, audit, ledger)
+            _check(path, found, document, audit)
     errors, warnings = ([*map(printable, texts)] for texts in (audit.errors, audit.warnings))
     return Checked(
         path=printable(str(path)), kind=found, ok=not errors, errors=errors, warnings=warnings
     )
 
 
-def _check(
-    path: Path, kind: str, document: dict[str, Any], audit: Audit, ledger: Ledger | None
-) -> None:
+def _check(path: Path, kind: str, document: dict[str, Any], audit: Audit) -> None:
     folder = path.parent.absolute().parent if kind == "metrics-summary" else path.parent
     if kind == "report":
         report = open_report(path, trusted_producers(None))
         for problem in (*report.overclaims, *report.faults):
             audit.error(f"{path}: {problem}")
     elif kind.startswith("suite"):
-        _check_suite(path, document, audit, ledger)
+        _check_suite(path, document, audit)
     elif kind == "scorecard" and (
         "verification_status" in document or not _is_evaluation(document)
     ):
         check_benchmark(path, document, audit)
-        _check_claims(path, document, audit, ledger)
+        _check_claims(path, document, audit)
     else:
         runs.check_run(folder, {kind: path} if kind in runs.KINDS else {}, audit)
         for card in {folder / SCORECARD, *[path] * (kind in ("scorecard", "run-summary"))}:
             if card.is_file():
-                _check_claims(card, read_document(card), audit, ledger)
+                _check_claims(card, read_document(card), audit)
 
 
 def _is_evaluation(card: dict[str, Any]) -> bool:
@@ -91,7 +87,7 @@ def _is_evaluation(card: dict[str, Any]) -> bool:
     return any(isinstance(value, str) for value in named)
 
 
-def _check_claims(path: Path, card: dict[str, Any], audit: Audit, ledger: Ledger | None) -> None:
+def _check_claims(path: Path, card: dict[str, Any], audit: Audit) -> None:
     if not isinstance(card["eligibility"]["leaderboard_valid"], bool):
         audit.error(f"{path}: `leaderboard_valid` is neither true nor false")
     flags = (
@@ -101,20 +97,15 @@ def _check_claims(path: Path, card: dict[str, Any], audit: Audit, ledger: Ledger
     )
     if any(lookup(card, flag) is True for flag in flags):
         audit.error(f"{path}: it claims to be valid for a leaderboard, which nothing here can show")
-    # Whoever edits every file and digest to match cannot edit the log too.
-    if OURS in card and ledger and ledger.exists():
-        wanted = str(card[OURS]["evaluation_id"]).replace("'", "''")
-        rows = query(
-            f"select scorecard_sha256 from scores where evaluation_id = '{wanted}'",
-            ledger=ledger.folder,
-        ).rows
-        if rows and hash_file(path) not in {row[0] for row in rows}:
-            audit.error(f"{path} is not the scorecard that the ledger has for this evaluation")
-        elif not rows and card["metrics"]["leaderboard"]:
-            audit.warnings.append(f"{path} is not in the ledger, so no signature vouches for it")
+    if (
+        "metrics" in card
+        and card["metrics"]["leaderboard"]
+        and card["schema_version"] == "worldfoundry-scorecard"
+    ):
+        audit.check_signed(path, card)
 
 
-def _check_suite(path: Path, suite: dict[str, Any], audit: Audit, ledger: Ledger | None) -> None:
+def _check_suite(path: Path, suite: dict[str, Any], audit: Audit) -> None:
     cells, request = suite["cells"], suite["request"]
     audit.check_provenance(path, suite)
     counts = suites.count_cells(cells)
@@ -146,10 +137,10 @@ def _check_suite(path: Path, suite: dict[str, Any], audit: Audit, ledger: Ledger
             audit.error(f"{about}: it {cell['status']} with no reason")
         elif ours and (cell["status"] == "succeeded" or "scorecard" in cell):
             card = read_document(place := path.parent / relative_path(cell["scorecard"], about))
-            passed = card["run"]["status"] in ("passed", "runner_only")
+            passed = card["run"]["status"] == "passed"
             said = (cell["scorecard_sha256"], cell["leaderboard"], cell["status"] == "succeeded")
             if said != (hash_file(place), card["metrics"]["leaderboard"], passed):
                 audit.error(f"{about}: it does not match {place}")
-            _check(place, "scorecard", card, audit, ledger)
+            _check(place, "scorecard", card, audit)
         elif cell["status"] == "succeeded":
             audit.doubt(f"{about}: it names no scorecard by digest, so its success is unchecked")

@@ -7,7 +7,7 @@ from ...ledger.hashing import Hasher
 from ...schemas.decoding import parse_json, read_file
 from ...schemas.errors import some
 from ..benchmarks.job import Findings, Job, StopError
-from ..benchmarks.score_map import read_score_map, take_scores
+from ..benchmarks.score_map import own_doubts, read_score_map, take_scores
 from ..scorecards import hash_input
 from .answers import check_accs, diagnostics, read_answers
 from .definition import INSTANCES, METRICS, TOTAL
@@ -23,6 +23,9 @@ def score_worldmodelbench(job: Job, found: Findings) -> None:
     )
     if manifest:
         found.inputs.append(hash_input("manifest", manifest.path))
+        found.warnings += [f"{manifest.path} is not the official manifest"] * (
+            not manifest.official
+        )
     else:
         found.unchecked.append("no --benchmark-data-root was given, so the manifest is unchecked")
     results = job.results or judge_videos(job, manifest, found)
@@ -31,6 +34,7 @@ def score_worldmodelbench(job: Job, found: Findings) -> None:
     if not isinstance(document, dict):
         raise StopError("refused", [f"{results} is not a JSON object"])
     found.model_id = name if isinstance(name := document.get("model_name"), str) else None
+    found.gaps += own_doubts(document)
     stated, judged = read_score_map(document, METRICS), None
     if document.keys() & {"preds", "accs"}:
         judged = _from_answers(document, stated, manifest, found)

@@ -19,7 +19,7 @@ from ...schemas.errors import InputError
 from ...schemas.records import digest, pretty
 from ..benchmarks.job import UPSTREAM, Findings, Job, StopError
 from ..commands import run_logged
-from ..scorecards import hash_input
+from ..scorecards import hash_input, own_folder
 from .definition import CATEGORIES, EVALUATOR, EVALUATOR_SHA256, MANIFEST
 from .manifest import Manifest, find_videos, missing_videos
 
@@ -54,9 +54,11 @@ def judge_videos(job: Job, manifest: Manifest | None, found: Findings) -> Path:
     official = used[0].file.sha256 == EVALUATOR_SHA256
     settings = {"cot": job.cot, "judge": used[1].file.sha256 if used[1:] else judge}
     found.inputs += used
+    found.warnings += [f"{evaluator} is not the official evaluator"] * (not official)
     found.settings |= settings | {"official_evaluator": official}
 
-    (store := job.output_dir / UPSTREAM / "answers").mkdir(parents=True, exist_ok=True)
+    with own_folder(job.output_dir / UPSTREAM, empty=False):
+        (store := job.output_dir / UPSTREAM / "answers").mkdir(exist_ok=True)
     paths = {
         stem: store
         / f"{digest([used[0].file, settings, manifest.instances[stem], video.file])}.json"

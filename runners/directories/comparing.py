@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -35,13 +36,21 @@ def compare_runs(old: RunDirectory, new: RunDirectory, atol: float, rtol: float)
     try:
         with readable_archives(), ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wfledger-")))
-            old.check()
-            new.check()
+            with ThreadPoolExecutor(2) as pool:
+                list(pool.map(RunDirectory.check, (old, new)))
             case = case_of(new)
             _check_alike(old, new, case)
             ignored = list(case.ignore_outputs)
             want = old.arrays(scratch / "reference", ignored, stack)
             got = new.arrays(scratch / "candidate", ignored, stack)
+            if (
+                old.manifest.arrays_sha256 == new.manifest.arrays_sha256
+                and old.manifest.arrays == new.manifest.arrays
+            ):
+                # Both were just hashed, so these are the same bytes.
+                got |= {
+                    name: want[name] for name in want.keys() & (old.manifest.arrays or {}).keys()
+                }
             left_out = level(want, got, old.manifest, new.manifest)
             outputs = compare_arrays(want, got, case, atol, rtol)
     except UnsoundError as error:

@@ -146,6 +146,7 @@ def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[np.ge
 @contextmanager
 def _open_data(archive: zipfile.ZipFile, name: str) -> Iterator[IO[bytes]]:
     with archive.open(f"{name}.npy") as member:
+        member._expected_crc = None  # type: ignore[attr-defined]  # The archive's SHA-256 has held.
         _read_header(member)
         yield member
 

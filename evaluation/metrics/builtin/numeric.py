@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from ....schemas.errors import some
@@ -11,45 +12,45 @@ from ..samples import FAMILY, Sample, SampleError
 
 def compute(sample: Sample, name: str | None) -> dict[str, float]:
     numbers: dict[str, float] = {}
-    for key, value in _fields(sample.row, everything=name is not None):
-        number = _number(key, value, name is not None) if name in (None, key) else None
-        if number is not None and numbers.setdefault(key, number) != number:
+    scores, others = list(_scores(sample.row)), list(_others(sample.row, loose=name is not None))
+    chosen = (
+        [pair for pair in (*scores, *others) if pair[0] == name]
+        if name
+        else [pair for pair in scores if not isinstance(pair[1], dict | list)]
+        + [pair for pair in others if isinstance(pair[1], int | float)]
+    )
+    for key, value in chosen:
+        if numbers.setdefault(key, number := _number(key, value)) != number:
             raise SampleError(f"`{key}` is given twice, with different values")
     if not numbers:
-        held = some(sorted({key for key, _ in _fields(sample.row, everything=False)}))
+        held = some(sorted({key for key, _ in scores}))
         wanted = f"no number `{name}`" if name else "no numbers"
         raise SampleError(f"it has {wanted}" + (f", only {held}" if held and name else ""))
     return numbers
 
 
-def _fields(row: Mapping[str, Any], *, everything: bool) -> Iterator[tuple[str, Any]]:
-    """Loose fields, such as a seed, count only when they are asked for by name."""
-    metadata = _table(row, "metadata")
-    extra = _table(metadata, "extra")
-    for holder in (row, metadata, extra):
+def _scores(row: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for holder in (row, metadata := _table(row, "metadata"), _table(metadata, "extra")):
         yield from _table(holder, "metrics").items()
         yield from _table(holder, "scores").items()
-    yield from extra.items()
+
+
+def _others(row: Mapping[str, Any], *, loose: bool) -> Iterator[tuple[str, Any]]:
+    """`loose` fields, such as a seed, count only when they are asked for by name."""
+    yield from _table(metadata := _table(row, "metadata"), "extra").items()
     yield from ((f"timing:{key}", value) for key, value in _table(row, "timings").items())
-    if everything:
-        yield from metadata.items()
-        yield from row.items()
+    yield from (*metadata.items(), *row.items()) if loose else ()
 
 
 def _table(holder: Mapping[str, Any], key: str) -> Mapping[str, Any]:
     return found if isinstance(found := holder.get(key), dict) else {}
 
 
-def _number(key: str, value: object, named: bool) -> float | None:
-    if not isinstance(value, int | float) and not (named and isinstance(value, str)):
-        return None
-    try:
-        number = float(value)
-    except (ValueError, OverflowError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise SampleError(f"`{key}` is {str(value)[:40]}, not a finite number")
-    return number
+def _number(key: str, value: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(number := float(value)):
+            return number
+    raise SampleError(f"`{key}` is {str(value)[:40]}, not a finite number")
 
 
 METRIC = Metric(
