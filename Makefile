@@ -7,7 +7,7 @@ TOOLS := $(CURDIR)/.tools
 CONDA_EXE ?= $(firstword $(foreach name,micromamba mamba conda,$(shell sh -c "command -v $(name)")))
 CREATE = $(CONDA_EXE) create --yes --quiet --override-channels --channel conda-forge --prefix
 
-.PHONY: bench demo test test-faults test-mutation test-cuda test-integration test-vectors lint schemas clean chromium
+.PHONY: bench demo test test-faults test-mutation test-cuda test-integration test-vectors lint schemas surface clean chromium
 
 demo: $(VENV)/.core
 	$(BIN)/wfledger demo
@@ -34,7 +34,7 @@ test-faults: $(VENV)/.test
 
 # Disables each of the verifier's conditions in turn, and demands that a test fails.
 test-mutation: $(VENV)/.test
-	$(BIN)/python tests/mutation/run.py $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m mutation.run $(ARGS)
 
 # Each job beside its peer. It takes 8 GB of disk, and exits 1 if a target is missed.
 bench: $(VENV)/.core $(TOOLS)/peers/.done
@@ -49,6 +49,11 @@ lint: $(VENV)/.lint
 
 schemas: $(VENV)/.core
 	$(BIN)/python -m wfledger.schemas.json_schema docs/schemas
+
+# Adds new commands, flags, JSON keys, columns and names to what must stay for good.
+surface: $(VENV)/.test
+	f=$$(mktemp) && trap 'rm "$$f"' EXIT && $(BIN)/python tests/surface.py $$f && \
+	  SURFACE_NOTES=$$f $(BIN)/pytest -q -n auto && $(BIN)/python tests/surface.py $$f
 
 clean:
 	rm -rf $(VENV) $(TOOLS) build dist *.egg-info
@@ -78,6 +83,7 @@ $(TOOLS)/peers/.done:
 $(TOOLS)/.done:
 	@test -n "$(CONDA_EXE)" || { echo "Install micromamba, to fetch the outside programs." >&2; exit 1; }
 	$(CREATE) $(TOOLS)/programs actionlint cosign go-nocgo seaweedfs shellcheck zizmor
+	$(CREATE) $(TOOLS)/python3.13 python=3.13
 	for version in 3.10 3.12; do \
 	  $(CREATE) $(TOOLS)/python$$version python=$$version pip && \
 	  $(TOOLS)/python$$version/bin/python -m pip install --quiet numpy || exit 1; \

@@ -45,6 +45,11 @@ def attest_sign(path: Path, sigstore: bool, key: str | None, as_json: bool) -> N
 )
 @options.as_json
 def attest_verify(as_json: bool, **arguments: Any) -> int:
-    """Verify any Sigstore bundle, offline."""
+    """Verify any Sigstore bundle, offline.
+
+    \b
+      wfledger attest verify receipt.json --artifact evidence.json --identity ID \\
+        --issuer URL --trusted-root trusted_root.json
+    """
     found = verify_bundle(**arguments)
     return show_check(found, found.problems, f"{arguments['identity']} signed it", as_json)

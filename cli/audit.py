@@ -69,7 +69,11 @@ def sql_command(
 def fsck_command(
     deep: bool, checkpoint: Path | None, repair: bool, ledger: str | None, as_json: bool
 ) -> int:
-    """Check the ledger's tree, signatures, views and objects."""
+    """Check the ledger's tree, signatures, views and objects.
+
+    \b
+      wfledger fsck --deep --checkpoint receipt.json
+    """
     from ..runners.auditing import check_ledger
 
     report = check_ledger(ledger, deep=deep, checkpoint=checkpoint, repair=repair)
@@ -98,7 +102,11 @@ def fsck_command(
 @options.no_cache
 @options.as_json
 def hash_command(paths: tuple[str, ...], no_cache: bool, as_json: bool) -> None:
-    """Hash files and folders, as a replay hashes assets."""
+    """Hash files and folders, as a replay hashes assets.
+
+    \b
+      wfledger hash weights/
+    """
     files = hash_paths(paths, cache=not no_cache)
     if as_json:
         emit({"files": files})

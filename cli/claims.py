@@ -39,7 +39,7 @@ from .progress import run_options
 def sweep_command(
     settings: tuple[str, ...], python: str | None, timeout: float, as_json: bool, **arguments: Any
 ) -> int:
-    """Run a case over many seeds and parameter values, and flag what goes wrong.
+    """Run a case over many seeds and parameters, and flag failures.
 
     \b
       wfledger sweep decoder --seeds 8 --set guidance=1,7.5,12

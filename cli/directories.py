@@ -36,7 +36,11 @@ _report = click.option("--report", type=_PATH, metavar="FILE", help="Write the J
 @options.timeout
 @options.as_json
 def run_command(python: str | None, timeout: float, as_json: bool, **arguments: Any) -> int:
-    """Run one case from a folder, into a new run directory."""
+    """Run one case from a folder, into a new run directory.
+
+    \b
+      wfledger run --case cases.json --case-id depth --source-root . --output-dir new/depth
+    """
     from ..runners.directories.running import run_case
 
     manifest, warnings = run_case(options=run_options(python, timeout), **arguments)
@@ -56,7 +60,11 @@ def run_command(python: str | None, timeout: float, as_json: bool, **arguments: 
 @click.option("--rtol", type=float, default=0, help="For floats only. [default: 0, bitwise]")
 @options.as_json
 def compare_command(report: Path | None, as_json: bool, **arguments: Any) -> int:
-    """Compare two run directories."""
+    """Compare two run directories.
+
+    \b
+      wfledger compare --reference old/depth --candidate new/depth
+    """
     from ..runners.directories.comparing import compare
 
     return _reported(
@@ -76,9 +84,12 @@ def compare_command(report: Path | None, as_json: bool, **arguments: Any) -> int
 @click.option("--case-id", "case_ids", multiple=True, metavar="ID", help="Only these; repeatable.")
 @options.as_json
 def audit_command(report: Path | None, as_json: bool, **arguments: Any) -> int:
-    """Hold each case's run directory to the matrix, the source and its reference, exactly.
+    """Hold run directories to the matrix, the source and references.
 
     --reference and --candidate each have a run directory for each case, under its id.
+
+    \b
+      wfledger audit --matrix cases.json --reference old --candidate new --source-root .
     """
     from ..runners.directories.auditing import audit
 

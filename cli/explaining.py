@@ -105,6 +105,9 @@ def export_command(run: str, file: Path, ledger: str | None, as_json: bool) -> N
     """Write a run's outputs to a safetensors file.
 
     RUN is a run's id, or a case's for its latest run.
+
+    \b
+      wfledger export decoder outputs.safetensors
     """
     done = export_run(run, file, ledger)
     if as_json:

@@ -134,7 +134,11 @@ def tests_run(
 def tests_collect(
     select: tuple[str, ...], manifest: Path, python: str | None, as_json: bool
 ) -> int:
-    """Write the complete list of tests, and the digests of the sources."""
+    """Write the complete list of tests, and the digests of the sources.
+
+    \b
+      wfledger tests collect --manifest tests.json
+    """
     prepare_output(manifest)
     found = collect(select, find_python(python))
     write_atomically(manifest, pretty(found))
@@ -158,7 +162,11 @@ def tests_collect(
 @options.ledger
 @options.as_json
 def tests_check(manifest: Path, report: Path, as_json: bool, **signing: Any) -> int:
-    """Hold a JUnit report to a list that `collect` wrote before it."""
+    """Hold a JUnit report to a list that `collect` wrote before it.
+
+    \b
+      wfledger tests check --manifest tests.json --report junit.xml
+    """
     return _show_gate(check_tests(manifest, report, Signing(**signing)), as_json)
 
 

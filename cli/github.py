@@ -30,7 +30,11 @@ def github_command() -> None:
 @options.sigstore
 @options.as_json
 def github_init(branches: tuple[str, ...], sigstore: bool, as_json: bool) -> None:
-    """Write the gate, the control workflow and the retry."""
+    """Write the gate, the control workflow and the retry.
+
+    \b
+      wfledger github init
+    """
     from ..runners.github.workflows import write_workflows
 
     done = write_workflows(branches, sigstore=sigstore)
@@ -93,7 +97,11 @@ def github_dispatch(as_json: bool, **arguments: Any) -> int:
 )
 @options.as_json
 def github_fetch(as_json: bool, **arguments: Any) -> int:
-    """Fetch and check the receipt that the control workflow published."""
+    """Fetch and check the receipt that the control workflow published.
+
+    \b
+      wfledger github fetch --base main --out receipt.json
+    """
     from ..runners.github.fetching import fetch
     from .progress import ConsoleProgress
 
@@ -122,7 +130,11 @@ def github_fetch(as_json: bool, **arguments: Any) -> int:
 )
 @options.as_json
 def github_gate(plan: Path, receipt: Path, wait: float, queue_wait: float, as_json: bool) -> int:
-    """In a workflow: pass if no evidence is needed, or a receipt is there."""
+    """In a workflow: pass if no evidence is needed, or a receipt is there.
+
+    \b
+      wfledger github gate --plan plan.json --receipt receipt.json
+    """
     from ..runners.github.jobs import gate
     from .progress import ConsoleProgress
     from .reports import summarise
@@ -147,7 +159,11 @@ def github_gate(plan: Path, receipt: Path, wait: float, queue_wait: float, as_js
 @options.key
 @options.as_json
 def github_control(receipt: Path, sigstore: bool, key: str | None, as_json: bool) -> int:
-    """In a workflow: verify dispatched evidence, and sign a receipt."""
+    """In a workflow: verify dispatched evidence, and sign a receipt.
+
+    \b
+      wfledger github control --receipt receipt.json
+    """
     from ..runners.github.jobs import control
     from .reports import summarise
     from .verifying import finish_verdict
@@ -169,7 +185,11 @@ def github_control(receipt: Path, sigstore: bool, key: str | None, as_json: bool
 @_repository
 @options.as_json
 def github_retry(as_json: bool, **arguments: Any) -> None:
-    """Run again the gate's failed jobs for a commit."""
+    """Run again the gate's failed jobs for a commit.
+
+    \b
+      wfledger github retry --head COMMIT --workflow wfledger.yml
+    """
     from ..runners.github.dispatching import retry
     from .progress import ConsoleProgress
 

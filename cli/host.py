@@ -49,7 +49,11 @@ def host_run(profile: Path, no_resume: bool, as_json: bool, **request: Any) -> i
 @_profile
 @options.as_json
 def host_status_command(profile: Path, as_json: bool) -> int:
-    """Show the last suite's report. It exits 2 while that is still running."""
+    """Show the last suite's report. It exits 2 while that is still running.
+
+    \b
+      wfledger host status --profile host.json
+    """
     from ..runners.host.suite import host_status
 
     return _show_report(host_status(profile), as_json)
@@ -95,7 +99,11 @@ def _show_report(report: HostReport, as_json: bool) -> int:
 @click.option("--matrix", type=options.PATH, metavar="FILE", help="Take its cases, and demand all.")
 @options.as_json
 def host_import_reference(as_json: bool, **arguments: Any) -> None:
-    """Take over WorldFoundry's accepted runs."""
+    """Take over WorldFoundry's accepted runs.
+
+    \b
+      wfledger host import-reference --source accepted-runs --destination reference
+    """
     from ..runners.host.importing import import_reference
 
     done = import_reference(**arguments)
@@ -121,7 +129,11 @@ def schedule() -> None:
 def schedule_install(
     profile: Path, hour: int, minute: int, timezone: str | None, as_json: bool
 ) -> None:
-    """Run the suite daily, with today's PATH and a copy of today's wfledger."""
+    """Run the suite daily, with today's PATH and a copy of today's wfledger.
+
+    \b
+      wfledger host schedule install --profile host.json --hour 3
+    """
     from ..runners.host.scheduling import Scheduler
 
     _show_schedule(Scheduler(profile).install(hour, minute, timezone), as_json)
@@ -131,7 +143,11 @@ def schedule_install(
 @_profile
 @options.as_json
 def schedule_status(profile: Path, as_json: bool) -> None:
-    """Show this profile's block of the crontab."""
+    """Show this profile's block of the crontab.
+
+    \b
+      wfledger host schedule status --profile host.json
+    """
     from ..runners.host.scheduling import Scheduler
 
     _show_schedule(Scheduler(profile).status(), as_json)
@@ -141,7 +157,11 @@ def schedule_status(profile: Path, as_json: bool) -> None:
 @_profile
 @options.as_json
 def schedule_remove(profile: Path, as_json: bool) -> None:
-    """Remove this profile's block, and nothing else."""
+    """Remove this profile's block, and nothing else.
+
+    \b
+      wfledger host schedule remove --profile host.json
+    """
     from ..runners.host.scheduling import Scheduler
 
     _show_schedule(Scheduler(profile).remove(), as_json)

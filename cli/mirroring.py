@@ -107,7 +107,11 @@ def log_command() -> None:
 @options.ledger
 @options.as_json
 def log_checkpoint(origin: str | None, ledger: str | None, as_json: bool) -> None:
-    """Print the signed head. Keep it elsewhere, for `fsck --checkpoint`."""
+    """Print the signed head. Keep it elsewhere, for `fsck --checkpoint`.
+
+    \b
+      wfledger log checkpoint
+    """
     head = proving.signed_head(ledger, origin)
     if as_json:
         emit(head)
@@ -124,7 +128,11 @@ def log_checkpoint(origin: str | None, ledger: str | None, as_json: bool) -> Non
 def log_prove(
     index: int | None, since: Path | None, origin: str | None, ledger: str | None, as_json: bool
 ) -> None:
-    """Prove that entry INDEX is in the log, or that the log extends --since."""
+    """Prove that entry INDEX is in the log, or that the log extends --since.
+
+    \b
+      wfledger log prove 0
+    """
     if index is not None and since is None:
         proof = proving.prove_entry(ledger, origin, index)
     elif since is not None and index is None:
@@ -145,7 +153,11 @@ def log_prove(
 @click.option("--policy", metavar="FILE", help="Whom to trust. [default: the protected branch's]")
 @options.as_json
 def log_check(as_json: bool, **arguments: Any) -> int:
-    """Check a proof. It needs no ledger."""
+    """Check a proof. It needs no ledger.
+
+    \b
+      wfledger log check proof.txt --public-key gpu-1.pem.pub
+    """
     found = proving.check_proof(**arguments)
     what = "has the entry" if found.entry is not None else f"extends {arguments['since']}"
     return show_check(found, found.problems, f"{found.origin} at size {found.size} {what}", as_json)

@@ -38,7 +38,11 @@ _EXAMPLE = """\
 def init_command(
     matrix: str | None, dependencies: str | None, key: str | None, as_json: bool
 ) -> None:
-    """Set up this repository, and a key if you have none."""
+    """Set up this repository, and a key if you have none.
+
+    \b
+      wfledger init
+    """
     from ..runners.initialising import init
 
     done = init(matrix, dependencies, key)
@@ -68,7 +72,11 @@ def key_command() -> None:
 )
 @options.as_json
 def key_new(file: Path, encrypt: bool, as_json: bool) -> None:
-    """Make an Ed25519 key in FILE, and its public half in FILE.pub."""
+    """Make an Ed25519 key in FILE, and its public half in FILE.pub.
+
+    \b
+      wfledger key new gpu-1.pem
+    """
     public = create_key(file, encrypt=encrypt).public
     if as_json:
         emit(
@@ -112,7 +120,11 @@ def trust_add(
     trusted_root: Path | None,
     as_json: bool,
 ) -> None:
-    """Trust a key or an identity, from when the change reaches the protected branch."""
+    """Trust a key or an identity, from when the change reaches the protected branch.
+
+    \b
+      wfledger trust add gpu-1 gpu-1.pem.pub --role producer
+    """
     # `--role` takes every role that follows it.
     roles += tuple(role for role in ROLES if role in map(str.lower, words))
     files, path = [word for word in words if word.lower() not in ROLES], Git().root / CONFIG_FILE
@@ -133,7 +145,11 @@ def trust_add(
 def trust_retire(
     name: str, checkpoints: tuple[Path, ...], ledger: str | None, as_json: bool
 ) -> None:
-    """Stop trusting what a key signs from now on. Its references and log entries stay good."""
+    """Stop trusting what a key signs from now on. Its references and log entries stay good.
+
+    \b
+      wfledger trust retire gpu-1
+    """
     _retire(name, checkpoints, None, ledger, as_json)
 
 
@@ -146,7 +162,11 @@ def trust_retire(
 def trust_rotate(
     name: str, file: Path, checkpoints: tuple[Path, ...], ledger: str | None, as_json: bool
 ) -> None:
-    """Retire a key, and give its name and roles to a new one."""
+    """Retire a key, and give its name and roles to a new one.
+
+    \b
+      wfledger trust rotate gpu-1 new.pem.pub
+    """
     _retire(name, checkpoints, load_public_key(file), ledger, as_json)
 
 
@@ -154,14 +174,22 @@ def trust_rotate(
 @click.argument("name")
 @options.as_json
 def trust_revoke(name: str, as_json: bool) -> None:
-    """Stop trusting anything that a key ever signed. Its references must be accepted again."""
+    """Stop trusting anything that a key ever signed. Its references must be accepted again.
+
+    \b
+      wfledger trust revoke gpu-1
+    """
     _show_change(revoke_key(Git().root / CONFIG_FILE, name), f"{name} is revoked", as_json)
 
 
 @trust_command.command("list")
 @options.as_json
 def trust_list(as_json: bool) -> None:
-    """List the keys in the work tree's wfledger.toml."""
+    """List the keys in the work tree's wfledger.toml.
+
+    \b
+      wfledger trust list
+    """
     config = read_config(Git().root / CONFIG_FILE)
     if as_json:
         emit(_keys(config))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import time
 from collections.abc import Sequence
@@ -94,6 +95,8 @@ def execute(run_id: str, case: Case, site: Site, watcher: ReadWatcher) -> Execut
             raise RunError("timeout", f"it timed out after {limit:g} s; raise the time limit")
         if status or not (report := read_report(at.work / "report.json")):
             last = read_log(site.work, at.interpreter).strip().rpartition("\n")[2][-300:]
+            if not shutil.disk_usage(at.work).free:  # Then its log could not say so.
+                last = f"No space left on the disk of {at.work}"
             raise RunError("crash", f"the worker {_ending(status)}" + (f": {last}" if last else ""))
         for file in (*(o.file for o in report.outputs), *(s.file for s in report.selected)):
             if Path(file).parent != at.work / "raw":

@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 import yaml
 
+from surface import check_json
 from wfledger.cli.main import wfledger
 from wfledger.schemas.errors import WfledgerError
 
@@ -25,7 +26,7 @@ def cli(*args, code=0, returning=False):
     try:
         with redirect_stdout(out), patch.object(sys, "argv", ["wfledger", *args]):
             status = wfledger.main(args, standalone_mode=False) or 0
-        found = json.loads(out.buffer.getvalue())
+        check_json(args, found := json.loads(out.buffer.getvalue()))
     except WfledgerError as error:
         status, found = 2, str(error)
     assert returning or status == code, found

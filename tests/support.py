@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from surface import check_json
 from wfledger import runners, verifier
 from wfledger.attest import dsse
 from wfledger.attest.keys import create_key, load_key
@@ -204,7 +205,8 @@ class Repo:
         return done
 
     def json(self, *args, **options):
-        return json.loads(self.cli(*args, "--json", **options).stdout)
+        check_json(args, found := json.loads(self.cli(*args, "--json", **options).stdout))
+        return found
 
     def run(self, source, files=None, *, options=None, **case):
         """Commits `source` as model.py, replays its `run`, and returns what the ledger has."""

@@ -80,6 +80,37 @@ def test_the_evaluation_pages_commands(project, monkeypatch):
     }
 
 
+def test_the_pages_on_keys_gates_and_auditing(project, tmp_path):
+    """Those of their commands that need no outside service, with the placeholders filled in."""
+
+    def run(name, *chosen, **words):
+        text = "".join(blocks(f"docs/{name}.md", "sh")[at] for at in chosen)
+        for old, new in words.items():
+            text = text.replace(old, new)
+        return shell(
+            re.sub(r"^cosign .*\n.*", "", text, flags=re.M),
+            project.root,
+            WFLEDGER_KEY=str(project.key),
+        )
+
+    project.commit(
+        {
+            "test_a.py": "def test_a():\n    pass\n",
+            ".gitignore": "weights/\n/*.json\n*.pem\n*cache*\n",
+        }
+    )
+    project.land()
+    project.refactor()
+    run("keys", 0, **{"producer.pem": str(project.key)})
+    assert "net: equal\nverified" in run("gates", 1)
+    project.verify(project.root / "evidence.json", receipt=project.root / "receipt.json")
+    assert "valid" in run("trust", 0)
+    run("trust", 1)
+    run("auditing", 0, **{"s3://lab/ledgers": str(tmp_path / "share")})
+    bad = project.change_outputs()
+    assert bad[:12] in run("explaining", 0, CASE="net")
+
+
 def test_the_example_files_load(tmp_path):
     (tmp_path / "host.json").write_text(blocks("docs/hosts.md", "json")[0])
     read_profile(tmp_path / "host.json")

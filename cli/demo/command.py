@@ -28,6 +28,9 @@ def demo_command(folder: Path | None, pretrained: bool, as_json: bool) -> None:
     """Build a small repository and walk through the main job.
 
     It is left in DIR, or in a new temporary folder, with a key of its own.
+
+    \b
+      wfledger demo
     """
     model = models.pretrained() if pretrained else models.tiny()
     folder = folder or Path(tempfile.mkdtemp(prefix="wfledger-demo-"))

@@ -40,7 +40,11 @@ def zoo_command() -> None:
 )
 @as_json
 def benchmarks(catalog: Path | None, integration_status: str | None, as_json: bool) -> None:
-    """List the benchmarks, with what each claims."""
+    """List the benchmarks, with what each claims.
+
+    \b
+      wfledger eval zoo benchmarks --catalog benchmarks
+    """
     entries = [e for e in Catalog(catalog).benchmarks if integration_status in (None, e.claim)]
     if as_json:
         emit([zoo.summarise(entry) for entry in entries])
@@ -57,7 +61,11 @@ def benchmarks(catalog: Path | None, integration_status: str | None, as_json: bo
 def benchmark_show(
     benchmark_id: str, catalog: Path | None, include_spec: bool, as_json: bool
 ) -> None:
-    """Show one benchmark."""
+    """Show one benchmark.
+
+    \b
+      wfledger eval zoo benchmark-show --benchmark-id vbench --include-spec
+    """
     entry = (found := Catalog(catalog)).benchmark(benchmark_id)
     shown = zoo.show_benchmark(found, entry, spec=include_spec)
     keys = [*zoo.summarise(entry), *["benchmark_spec"] * include_spec]
@@ -72,7 +80,11 @@ def benchmark_show(
 def benchmark_specs(
     benchmark_id: str | None, catalog: Path | None, output_json: Path | None, as_json: bool
 ) -> None:
-    """Export benchmarks' metrics, tasks and runners."""
+    """Export benchmarks' metrics, tasks and runners.
+
+    \b
+      wfledger eval zoo benchmark-specs --output-json specs.json
+    """
     found = Catalog(catalog)
     entries = [found.benchmark(benchmark_id)] if benchmark_id else found.benchmarks
     specs = [zoo.benchmark_spec(found, entry) for entry in entries]
@@ -88,7 +100,11 @@ def benchmark_specs(
 @click.option("--include-manifest", is_flag=True, help="Add all that its file says.")
 @as_json
 def model_show(model_id: str, catalog: Path | None, include_manifest: bool, as_json: bool) -> None:
-    """Show one model."""
+    """Show one model.
+
+    \b
+      wfledger eval zoo model-show --model-id allegro
+    """
     _show(
         zoo.show_model(*_model_catalog(catalog).model(model_id), manifest=include_manifest), as_json
     )
@@ -103,7 +119,11 @@ def model_show(model_id: str, catalog: Path | None, include_manifest: bool, as_j
 def model_download(
     model_id: str, catalog: Path | None, check_local: bool, cache_dir: Path | None, as_json: bool
 ) -> int:
-    """Print the commands that fetch a model's weights. It downloads nothing itself."""
+    """Print the commands that fetch a model's weights. It downloads nothing itself.
+
+    \b
+      wfledger eval zoo model-download --model-id allegro --check-local
+    """
     found = check_weights(*_model_catalog(catalog).model(model_id), cache_dir, look=check_local)
     if as_json:
         emit(found)
@@ -126,7 +146,11 @@ def tasks_command() -> None:
 @options.catalog
 @as_json
 def tasks_show(task_type: str, catalog: Path | None, as_json: bool) -> None:
-    """Show a task, or all of a benchmark's."""
+    """Show a task, or all of a benchmark's.
+
+    \b
+      wfledger eval tasks show --task-type vbench
+    """
     _show(zoo.show_tasks(Catalog(catalog), task_type), as_json)
 
 
@@ -157,7 +181,11 @@ def preflight_runtime(
     import_timeout: float,
     as_json: bool,
 ) -> int:
-    """Check a profile's variables, paths, Python, packages and GPU."""
+    """Check a profile's variables, paths, Python, packages and GPU.
+
+    \b
+      wfledger eval preflight runtime --profile vbench
+    """
     from ...evaluation.runtime import check_runtime, find_profile
 
     file = find_profile(Catalog(catalog), profile, manifest)

@@ -127,7 +127,11 @@ def plan_command() -> None:
 @click.option("--output-json", type=PATH, metavar="FILE", help="[default: standard output]")
 @as_json
 def plan_create(output_json: Path | None, as_json: bool, **flags: Any) -> None:
-    """Resolve the metrics and pin the inputs, for `evaluate --plan`."""
+    """Resolve the metrics and pin the inputs, for `evaluate --plan`.
+
+    \b
+      wfledger eval plan create --results-path r.jsonl --output-dir out --output-json p.json
+    """
     from ...evaluation.results.plans import pinned, resolve
 
     plan = pinned(resolve(None, **flags))

@@ -86,7 +86,12 @@ def benchmark_run_command(
 def benchmark_requests_command(
     benchmark_id: str, task: str, data_root: Path, output: Path, catalog: Path | None, as_json: bool
 ) -> None:
-    """Write WorldModelBench's prompts, each with the file name that it expects back."""
+    """Write WorldModelBench's prompts, each with the file name that it expects back.
+
+    \b
+      wfledger eval zoo benchmark-requests --benchmark-id worldmodelbench --task t2v \\
+        --benchmark-data-root data --output requests.jsonl
+    """
     from ...evaluation.worldmodelbench.definition import ID
     from ...evaluation.worldmodelbench.manifest import export_requests
 

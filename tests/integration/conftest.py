@@ -53,17 +53,21 @@ def sources(tmp_path_factory):
 @pytest.fixture(scope="session")
 def wheel(sources, tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
+    # What a working checkout has lying about.
+    for name in ("tests/__pycache__/a.pyc", "tests/stray.pem", ".wfledger/log-key.pem"):
+        (sources / name).parent.mkdir(exist_ok=True)
+        (sources / name).write_text("-----BEGIN")
     run(sys.executable, "-m", "build", "--outdir", folder, sources)
     return next(folder.glob("*.whl"))
 
 
 @pytest.fixture(scope="session")
 def install(tmp_path_factory):
-    def into_new_venv(*requirements):
+    def into_new_venv(*requirements, python=sys.executable):
         folder = tmp_path_factory.mktemp("venv")
-        run(sys.executable, "-m", "venv", "--without-pip", folder)
+        run(python, "-m", "venv", "--without-pip", folder)
         pip = (sys.executable, "-m", "pip", "--python", folder / "bin/python")
-        run(*pip, "install", "--quiet", *requirements)
+        run(*pip, "install", "--quiet", "--no-compile", *requirements)
         return folder / "bin"
 
     return into_new_venv

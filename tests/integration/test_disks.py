@@ -6,7 +6,7 @@ import sys
 
 SCRIPT = """
 w() { "$PYTHON" -P -m wfledger.cli "$@"; }
-refused() { ! w "$@" 2> "$NOTES/error" && grep -q "$WHY" "$NOTES/error"; }
+refused() { ! w "$@" &> "$NOTES/error" && grep -q "$WHY" "$NOTES/error"; }
 mount -t tmpfs -o size=48m ledger "$WFLEDGER_LEDGER"
 cp -r .wfledger/. "$WFLEDGER_LEDGER"
 w log checkpoint > "$NOTES/head"

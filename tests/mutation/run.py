@@ -13,7 +13,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from conditions import ROOT, conditions
+from mutation.conditions import ROOT, conditions
 
 KILLERS = Path(__file__).with_name("killers.json")
 SUITE = [

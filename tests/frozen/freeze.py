@@ -1,0 +1,88 @@
+"""Makes the files that a release leaves behind, which every later release must open.
+
+    PYTHONPATH=tests python tests/frozen/freeze.py tests/frozen/VERSION
+
+Run it once, for a release that writes something new. The keys are trusted by nothing else.
+"""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from evaluating import SPEED, save
+from support import MATRIX, Repo
+from wfledger.ledger import query
+
+MODEL = """
+    import numpy as np
+
+    def run(weights, out):
+        np.save(f"{out}/depth.npy", np.ones(2))
+        return {"y": np.load(weights) * 2, "name": "né"}
+    """
+CASE = {
+    "target": "model:run",
+    "assets": {"weights": "weights/w.npy"},
+    "call": {"weights": "${ASSET:weights}", "out": "${OUTPUT_DIR}"},
+    "export_artifacts": ["depth.npy"],
+}
+
+
+def freeze(out, scratch):
+    repo = Repo.create(scratch / "repo")
+    repo.set_weights(0)
+    save(repo.root / "benchmarks/catalog/speed.yaml", SPEED)
+    repo.commit(
+        {
+            "model.py": MODEL,
+            "test_a.py": "def test_a():\n    pass\n",
+            MATRIX: {"net": CASE, "old": CASE},
+        }
+    )
+    repo.approve()
+    repo.branch("change")
+    repo.edit("model.py", "* 2", "* 4")
+    repo.replay("net")
+    repo.edit("model.py", "* 4", "* 3")
+    repo.edit_case("old", None)
+    repo.approve("net", "old")
+    repo.replay(out=out / "evidence.json")
+    repo.replay(out=out / "compact.json", compact=True)
+    repo.cli("tests", "run", "--out", out / "tests.json")
+    repo.verify(out / "evidence.json", out / "tests.json", receipt=out / "receipt.json")
+    repo.write({"../scores.json": {"fps": 24, "lag": 1}})
+    results = ("--official-results-path", "../scores.json")
+    repo.cli("eval", "zoo", "validate", "--benchmark-id", "speed", *results)
+    repo.replay("net", ledger=scratch / "other")
+    repo.cli("pull", scratch / "other")
+    repo.cli("gc", "--keep-days", 0)
+    repo.cli("push", scratch / "kept/pushed")
+    repo.cli(
+        "key",
+        "new",
+        scratch / "kept/encrypted.pem",
+        "--encrypt",
+        env={"WFLEDGER_KEY_PASSPHRASE": "frozen"},
+    )
+    repo.git("bundle", "create", out / "repository.bundle", "main", "change")
+    shutil.copy(repo.key, scratch / "kept")
+    shutil.copy(repo.root / "wfledger.lock", out)
+    shutil.copytree(repo.ledger, scratch / "kept/ledger")
+    shutil.copytree(repo.root / "validation", scratch / "kept/validation")
+    shutil.make_archive(out / "stored", "xztar", scratch / "kept")
+    views = {view: query(f"from {view}", ledger=repo.ledger) for (view,) in repo.sql("show tables")}
+    tables = {
+        view: {"columns": table.columns, "rows": len(table.rows)} for view, table in views.items()
+    }
+    (out / "views.json").write_text(json.dumps(tables) + "\n")
+
+
+if __name__ == "__main__":
+    (folder := Path(sys.argv[1]).absolute()).mkdir()
+    for role in ("AUTHOR", "COMMITTER"):
+        os.environ |= {f"GIT_{role}_NAME": "Test", f"GIT_{role}_EMAIL": "test@example.invalid"}
+    with tempfile.TemporaryDirectory() as temporary:
+        freeze(folder, Path(temporary))

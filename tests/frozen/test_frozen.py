@@ -1,0 +1,64 @@
+"""What each release stored still opens whole. The folders beside this file are never edited."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import Repo, results
+from wfledger.attest.keys import load_key, load_public_key
+from wfledger.verifier import check_receipt
+
+RELEASES = sorted(path for path in Path(__file__).parent.glob("[0-9]*"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def frozen(request):
+    return request.param
+
+
+@pytest.fixture
+def old(frozen, tmp_path):
+    Repo(tmp_path).git("clone", "-q", "--branch", "change", frozen / "repository.bundle", "repo")
+    shutil.unpack_archive(frozen / "stored.tar.xz", tmp_path, filter="data")
+    repo = Repo(tmp_path / "repo")
+    repo.git("branch", "main", "origin/main")
+    shutil.copy(tmp_path / "key.pem", repo.key)
+    shutil.move(tmp_path / "ledger", repo.ledger)
+    return repo
+
+
+def test_its_lock_evidence_receipt_and_report_verify(frozen, old):
+    assert old.read("wfledger.lock") == (frozen / "wfledger.lock").read_text()
+    for name in ("evidence.json", "compact.json"):
+        verdict = old.verify(frozen / name, frozen / "tests.json", deep=True)
+        assert (verdict.status, results(verdict)) == (
+            "verified",
+            dict.fromkeys(["net", "old"], "approved_change"),
+        )
+    assert check_receipt(frozen / "receipt.json", "main", repo=old.root).status == "valid"
+    old.cli("eval", "validate-artifact", "../validation/benchmarks/speed/report.json")
+
+
+def test_its_ledger_is_whole_and_goes_on(frozen, old):
+    for view, table in json.loads((frozen / "views.json").read_text()).items():
+        columns = ", ".join(f'"{name}"' for name in table["columns"])
+        assert len(old.sql(f"select {columns} from {view}")) == table["rows"], view
+    old.cli("fsck", "--deep", "--checkpoint", frozen / "receipt.json")
+    old.set_weights(0)
+    old.approve("net")
+    assert old.gate().passed
+    old.cli("fsck", "--deep", "--checkpoint", frozen / "receipt.json")
+
+
+def test_what_it_pushed_can_be_pulled(old):
+    assert len(old.json("pull", "../pushed", "--ledger", "../audit")["entries"]) == 2
+    old.cli("fsck", "--deep", "--ledger", "../audit")
+
+
+def test_its_encrypted_key_opens(old, tmp_path, monkeypatch):
+    monkeypatch.setenv("WFLEDGER_KEY_PASSPHRASE", "frozen")
+    assert load_key(tmp_path / "encrypted.pem").public == load_public_key(
+        tmp_path / "encrypted.pem.pub"
+    )
