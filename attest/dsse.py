@@ -98,11 +98,13 @@ def claimed_type(envelope: Envelope) -> str:
         return ""
 
 
-def refuse_newer(envelope: Envelope, kind: type[Predicate]) -> None:
-    """For an envelope whose signature holds: a later version of its type is not a forgery."""
+def refuse_newer(envelope: Envelope, kind: type[Predicate], error: UntrustedError) -> None:
+    """For an envelope whose signature holds: a later version, or a new key, is not a forgery."""
     name, _, version = (found := claimed_type(envelope)).rpartition(":v")
     if f"{name}:v1" == kind.TYPE and version.isdecimal() and version not in ("0", "1"):
         raise NewerFormatError(f"this wfledger cannot read {found}", hint="upgrade wfledger")
+    if ": unknown key `" in str(error):
+        raise NewerFormatError(f"a later wfledger signed {found}: {error}", hint="upgrade wfledger")
 
 
 def log_entry(kind: type[AnySigned], envelope: Envelope, key: PublicKey) -> AnySigned:

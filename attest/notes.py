@@ -29,9 +29,9 @@ def open_checkpoint(note: str, key: PublicKey) -> Checkpoint | None:
 
 def open_note(note: str, name: str, key: PublicKey) -> str | None:
     """The note's text, if the key signed it. Other keys' signatures are ignored."""
-    text, blank, block = note.rpartition("\n\n")
+    text, _, block = note.rpartition("\n\n")
     lines = block.split("\n")
-    if not blank or lines.pop() or len(lines) > _MAX_SIGNATURES:
+    if lines.pop() or len(lines) > _MAX_SIGNATURES:
         return None
     if re.search(r"[\x00-\x09\x0b-\x1f]", note):
         return None

@@ -50,8 +50,8 @@ def authenticate(
         raise UntrustedError(f"it is signed by {min(signed)!r}, {faults[min(signed)]}")
     try:
         return Authentic(read_statement(envelope, kind), entitled)
-    except UntrustedError:
-        refuse_newer(envelope, kind)
+    except UntrustedError as error:
+        refuse_newer(envelope, kind, error)
         raise
 
 

@@ -9,7 +9,7 @@ from measuring import WFLEDGER, Row, in_turn, inside, measure
 
 # The whole command, once its modules are loaded.
 COMMAND = """
-from wfledger.cli import audit, main
+from wfledger.cli import main, querying
 began = time.perf_counter()
 try:
     main.main()

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 
 from measuring import WFLEDGER, Cost, Row, in_turn, inside, measure, start_project
@@ -33,12 +34,12 @@ hashlib.sha256(data)
 seconds = time.perf_counter() - began
 os.remove("../written")
 """
-# It reports its own peak, in place of a time: that of its worker is counted apart.
+# Its worker is a child, whose peak would hide its own.
 LAUNCHER = """
 import resource
 from wfledger.runners import replay
 replay(["big"])
-seconds = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
 """
 
 
@@ -81,16 +82,14 @@ def record(folder, scale, peers):
         shutil.rmtree(repo / ".wfledger/objects", ignore_errors=True)
         return measure([*WFLEDGER, "replay", "big"], repo)
 
-    whole, model, written, launcher = in_turn(
+    launcher = int(subprocess.check_output([sys.executable, "-c", LAUNCHER], cwd=repo))
+    whole, model, written = in_turn(
         replay,
         lambda: measure([sys.executable, "-Bc", f"import model; model.run({size})"], repo),
         lambda: inside(sys.executable, "sys.dont_write_bytecode = True" + WRITE, repo, size),
-        lambda: inside(sys.executable, LAUNCHER, repo),
         rounds=3,
     )
-    ours = Cost(
-        whole.seconds - model.seconds, max(0, whole.peak - model.peak) + int(launcher.seconds)
-    )
+    ours = Cost(whole.seconds - model.seconds, max(0, whole.peak - model.peak) + launcher)
     return [
         Row("Recording 1 GiB", "writing, syncing and hashing it", ours, written, 2, 300 * 10**6)
     ]

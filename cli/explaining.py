@@ -17,7 +17,7 @@ from .progress import run_options
 
 
 @click.command("explain")
-@click.argument("case_id", metavar="CASE")
+@click.argument("case_id", metavar="CASE", shell_complete=options.case_ids)
 @click.option("--run", "run_id", metavar="ID", help="This run, not the case's latest.")
 @click.option("--trace", is_flag=True, help="Replay both commits to find the first torch module.")
 @click.option("--repeat", type=int, metavar="N", help="Also measure the spread of N new runs.")
@@ -69,7 +69,7 @@ def _show(found: Explanation) -> None:
 
 
 @click.command("bisect")
-@click.argument("case_id", metavar="CASE")
+@click.argument("case_id", metavar="CASE", shell_complete=options.case_ids)
 @click.option("--good", required=True, metavar="REV", help="A commit whose outputs were right.")
 @click.option("--bad", default="HEAD", metavar="REV", help="A later one. [default: HEAD]")
 @options.python

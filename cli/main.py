@@ -20,21 +20,21 @@ _SECTIONS = {
         "accept": "running",
         "replay": "running",
         "verify": "verifying",
-        "sql": "audit",
+        "sql": "querying",
     },
     "Looking into a failure": dict.fromkeys(("explain", "bisect", "export"), "explaining"),
     "Plans and claims": {
         "plan": "planning",
         "receipt": "verifying",
-        "reproduce": "claims",
-        "sweep": "claims",
+        "reproduce": "reproducing",
+        "sweep": "reproducing",
     },
     "A GPU host": {"host": "host"},
     "Other gates": dict.fromkeys(("coverage", "tests"), "gates"),
     "Benchmarks and metrics": {"eval": "evaluating.command"},
     "Plain run directories": dict.fromkeys(("run", "compare", "audit"), "directories"),
     "Keys and CI": {"key": "trust", "trust": "trust", "attest": "attesting", "github": "github"},
-    "The ledger": dict.fromkeys(("fsck", "hash"), "audit")
+    "The ledger": dict.fromkeys(("fsck", "hash"), "querying")
     | dict.fromkeys(("log", "push", "pull", "gc"), "mirroring"),
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}

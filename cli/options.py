@@ -1,8 +1,11 @@
 """Options that several commands share."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
+
+from ..schemas.errors import WfledgerError
 
 PATH = click.Path(path_type=Path)
 
@@ -43,3 +46,15 @@ timeout = click.option(
 no_cache = click.option(
     "--no-cache", is_flag=True, help="Read every file, even if it looks unchanged."
 )
+
+
+def case_ids(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """For a shell's completion."""
+    from ..ledger.git import Git
+    from ..verifier.project import load_base
+
+    with suppress(WfledgerError):
+        return [
+            name for name in load_base(Git().commit("HEAD", "")).cases if name.startswith(typed)
+        ]
+    return []

@@ -19,7 +19,11 @@ from .output import emit, plural, safe, say
 @click.option("--matrix", metavar="FILE", help="In place of wfledger.toml's.")
 @click.option("--dependencies", metavar="FILE", help="In place of wfledger.toml's.")
 @click.option(
-    "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write its JSON here."
+    "--output",
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write its JSON here.",
 )
 @click.option("--fingerprints", is_flag=True, help="Of every case, not only those selected.")
 @options.no_cache

@@ -15,7 +15,7 @@ from .progress import ConsoleProgress
 
 
 @click.command("accept")
-@click.argument("cases", nargs=-1, metavar="[CASE]...")
+@click.argument("cases", nargs=-1, metavar="[CASE]...", shell_complete=options.case_ids)
 @click.option("--reason", required=True, help="Why these outputs are right. It is signed.")
 @click.option("--all", "all_cases", is_flag=True, help="Every case, and every removal of one.")
 @click.option("--evidence", multiple=True, metavar="FILE", help="Take the runs from here.")
@@ -38,7 +38,7 @@ def accept_command(as_json: bool, **arguments: Any) -> int:
       wfledger accept --reason "first references"
       wfledger accept decoder --reason "fix the epsilon"
     """
-    result = accept(**arguments, progress=ConsoleProgress())
+    result = accept(**arguments, _progress=ConsoleProgress())
     warn(result.warnings)
     if as_json:
         emit(result)
@@ -74,7 +74,7 @@ def _show_decision(decision: Decision) -> None:
 
 
 @click.command("replay")
-@click.argument("cases", nargs=-1, metavar="[CASE]...")
+@click.argument("cases", nargs=-1, metavar="[CASE]...", shell_complete=options.case_ids)
 @click.option("--base", metavar="REV", help="Run the cases that the diff from it affects.")
 @click.option("--all", "all_cases", is_flag=True, help="Run every case.")
 @click.option(
@@ -103,7 +103,9 @@ def replay_command(as_json: bool, no_cache: bool, no_reuse: bool, **arguments: A
     \b
       wfledger replay --base main --out evidence.json
     """
-    result = replay(**arguments, cache=not no_cache, reuse=not no_reuse, progress=ConsoleProgress())
+    result = replay(
+        **arguments, cache=not no_cache, reuse=not no_reuse, _progress=ConsoleProgress()
+    )
     warn(result.warnings)
     if as_json:
         emit(result)

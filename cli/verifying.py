@@ -76,10 +76,9 @@ def _show_verdict(verdict: Verdict, receipt: str | Path | None) -> None:
     for change in verdict.policy_changes:
         say(f"policy change: {change}", colour="yellow")
     for case_id, case in verdict.cases.items():
-        details = [
-            *filter(None, [case.verification_class]),
-            *(f"reason: {r}" for r in case.reasons),
-        ]
+        passed = case.result in ("equal", "approved_change", "within_tolerance")
+        said = [case.verification_class, *(f"reason: {reason}" for reason in case.reasons)]
+        details = list(filter(None, said)) if passed else []
         details += [f"after {plural(len(case.retried), 'attempt')} with no outputs"] * bool(
             case.retried
         )

@@ -1,10 +1,11 @@
 """File operations, named for what they guarantee."""
 
 import fcntl
+import json
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..schemas.errors import InputError
@@ -60,10 +61,16 @@ def prepare_output(path: Path) -> None:
 
 
 def _is_precious(path: Path) -> bool:
-    """Results replace earlier results. A slip of the hand must not cost a key, lock or source."""
+    """Results are text, and replace earlier results. A slip must not cost weights or a key."""
     with path.open("rb") as file:
-        is_key = b"KEY-----" in file.read(64)
-    return is_key or path.suffix in (".lock", ".toml", ".py", ".duckdb", ".jsonl", ".npz")
+        start = file.read(1 << 20)
+    with suppress(ValueError, TypeError, AttributeError, RecursionError):
+        document = json.loads(start)
+        declarations = "cases" in document and not document.keys() & {"status", "format"}
+        if declarations or any(isinstance(v, dict) and "target" in v for v in document.values()):
+            return True
+    written = (".lock", ".toml", ".py", ".jsonl", ".yaml", ".yml", ".safetensors", ".bin", ".pt")
+    return b"\0" in start or b"KEY-----" in start[:64] or path.suffix.lower() in written
 
 
 @contextmanager

@@ -57,7 +57,7 @@ qualify row_number() over (partition by id, public_key order by kind, origin, lo
 create view runs as
 select a.run_id, a.case_id, a.git_commit, a.git_tree, a.status, e.environment_id, a.started_at,
     a.seconds, a.failure, a.error, a.fingerprint, r.recipe, a.assets as assets_root,
-    a.sources as sources_root, a.outputs as outputs_root, a.log as log_sha256,
+    a.sources as sources_root, a.outputs as outputs_root, a.log as console_sha256,
     a.peak_memory, a.launcher, a.isolated, a.origin, a.log_index
 from private.known a
 left join private.environments e on e.origin = a.origin and e.root = a.environment

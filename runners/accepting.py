@@ -23,7 +23,8 @@ from ..verifier.attempts import attempts_like, deciding_runs
 from ..verifier.dependencies import Dependencies
 from ..verifier.differences import output_changes
 from ..verifier.equality import Equality
-from ..verifier.evidence import Run
+from ..verifier.evidence import AttestedRun
+from ..verifier.fingerprints import fingerprint
 from ..verifier.project import Project, load_base, load_head, no_cases
 from ..verifier.references import references
 from .agreement import Agreement, agreement
@@ -75,7 +76,7 @@ def accept(
     repo: str | Path = ".",
     key: str | Path | None = None,
     ledger: str | Path | None = None,
-    progress: Progress | None = None,
+    _progress: Progress | None = None,
 ) -> AcceptResult:
     """Writes HEAD's outputs into the work tree's lock. With no names, for cases that have none."""
     if not reason.strip():
@@ -94,8 +95,8 @@ def accept(
     admitted = _admit(evidence, after, policy) if evidence else None
     if admitted and admitted.problems:
         to_remove = []
-    decisions = []
-    options = RunOptions(python, timeout, False, progress or Progress(), launcher, host)
+    decisions, base_side = [], Dependencies(before, like=after)
+    options = RunOptions(python, timeout, False, _progress or Progress(), launcher, host)
     if policy.require_isolation and to_run and not evidence:
         _require_launcher(options, to_run)
     with recording(after, Ledger.locate(ledger, git.root), signer, options) as recorder:
@@ -117,7 +118,7 @@ def accept(
                 parity = outcome.parity if isinstance(outcome, Agreement) else None
                 if parity and not parity.equal and not cases:
                     outcome = "it is not the imported reference; to replace that, name the case"
-                decisions.append(_decide(editor, recorder, case_id, outcome, log))
+                decisions.append(_decide(editor, recorder, base_side, case_id, outcome, log))
         if editor.logged:
             recorder.append(editor.logged)
             editor.save()
@@ -271,19 +272,28 @@ def _from_evidence(
         )
 
 
-def _same_setting(last: Run, runs: Sequence[Run]) -> list[Run]:
+def _same_setting(last: AttestedRun, runs: Sequence[AttestedRun]) -> list[AttestedRun]:
     alike = {attempt.run_id for attempt in attempts_like(last, runs)}
     return [run for run in runs if run.claim.run in alike]
 
 
 def _decide(
-    editor: LockEditor, recorder: Recorder, case_id: str, found: Agreement | str, log: str | None
+    editor: LockEditor,
+    recorder: Recorder,
+    base: Dependencies,
+    case_id: str,
+    found: Agreement | str,
+    log: str | None,
 ) -> Decision:
     if isinstance(found, str):
         return Decision(case=case_id, action="refused", problem=found, log=log)
     manifest, environment = found.manifest, found.manifest.environment.id
     old = editor.base.get(entry_key(case_id, environment))
-    voided = editor.accept(case_id, found)
+    read = [file.name for file in manifest.sources]
+    edited = case_id not in base.project.cases or fingerprint(base, case_id, read) != fingerprint(
+        recorder.head, case_id, read
+    )
+    voided = editor.accept(case_id, found, edited=edited)
     if found.forgives:
         recorder.warnings.append(
             f"{case_id}: run {some(found.forgives, 3)} of the same code ended otherwise; "

@@ -8,7 +8,7 @@ from ..schemas.manifest import Manifest, Parity
 from ..verifier.attempts import attempts_like
 from ..verifier.differences import environment_changes, file_changes
 from ..verifier.equality import Equality
-from ..verifier.evidence import Run
+from ..verifier.evidence import AttestedRun
 
 
 class Agreement(NamedTuple):
@@ -20,7 +20,7 @@ class Agreement(NamedTuple):
 
 
 def agreement(
-    runs: Sequence[Run], equality: Equality, *, promoting: bool = False
+    runs: Sequence[AttestedRun], equality: Equality, *, promoting: bool = False
 ) -> Agreement | str | None:
     """`runs` are new, oldest first. A string says why not; None asks for another run.
 

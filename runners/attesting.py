@@ -20,7 +20,7 @@ from ..schemas.evidence import Evidence, Lists, Proof
 from ..schemas.records import canonical, now, pretty
 from ..schemas.statements import Replay, TestRun
 from ..verifier.compacting import compact
-from ..verifier.evidence import Run
+from ..verifier.evidence import AttestedRun
 from .recorder import Recorder
 
 
@@ -48,7 +48,7 @@ class Delivery:
             keyless.require_credentials()
         return log_key(ledger) if (self.sigstore or self.sign_later) and not key else load_key(key)
 
-    def deliver(self, recorder: Recorder, runs: Sequence[Run]) -> None:
+    def deliver(self, recorder: Recorder, runs: Sequence[AttestedRun]) -> None:
         commit, lists = recorder.head.project.commit, Lists.empty()
         for run in runs:
             lists.outputs.update(run.other_outputs)

@@ -10,7 +10,7 @@ from ..schemas.details import Details
 from ..schemas.manifest import File, Manifest, Output
 from ..schemas.statements import OtherRuns, RunClaim, RunStatus, Source
 from ..verifier.dependencies import Dependencies
-from ..verifier.evidence import Run
+from ..verifier.evidence import AttestedRun
 from ..verifier.fingerprints import fingerprint
 
 _WITNESSES = 3
@@ -38,7 +38,7 @@ def details_of(ledger: Ledger, run: entries.Run) -> Details:
     return msgspec.json.decode(ledger.objects.path(run.details).read_bytes(), type=Details)
 
 
-def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> list[Run]:
+def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> list[AttestedRun]:
     """One case's new runs. The last in each environment brings the ledger's others like it."""
     manifests = {run.run_id: manifest_of(ledger, run) for run in runs}
     last = {m.environment.id: run_id for run_id, m in manifests.items() if m}
@@ -78,7 +78,7 @@ def claim_runs(ledger: Ledger, head: Dependencies, runs: list[entries.Run]) -> l
         outputs: dict[str, tuple[Output, ...]] = {
             root: ledger.part(entries.OutputsPart, root).value for _, root in groups if root
         }
-        claimed.append(Run(claim, manifest, outputs))
+        claimed.append(AttestedRun(claim, manifest, outputs))
     return claimed
 
 

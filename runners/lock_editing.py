@@ -15,7 +15,7 @@ from ..schemas.manifest import Manifest, Parity
 from ..schemas.records import now
 from ..schemas.statements import Acceptance
 from ..verifier.project import read_lock
-from ..verifier.references import Link, generation, open_lock, references
+from ..verifier.references import Link, generation, open_lock, references, unreadable_entries
 from .agreement import Agreement
 
 # How many earlier entries an acceptance names, and so how far behind a base may be.
@@ -48,8 +48,8 @@ class LockEditor:
 
         return not all(follows(self.links.get(key), old) for key, old in self.base.items())
 
-    def accept(self, case_id: str, found: Agreement) -> list[str]:
-        """Returns the environments whose references this voids."""
+    def accept(self, case_id: str, found: Agreement, *, edited: bool) -> list[str]:
+        """Returns the environments that this voids. `edited` says that base's code is other."""
         manifest, parity = (
             found.manifest,
             found.parity if found.parity and found.parity.equal else None,
@@ -59,14 +59,18 @@ class LockEditor:
         links = self.base | self.links
         live = references(links, case_id, also=frozenset(links))
         own = [r for r in live if r.manifest.environment.id == environment]
-        # Code that sets a precision flag or starts CUDA moves its run to another environment.
-        # The reference that it leaves behind must not go on vouching for the old code.
+        # A reference that is left behind must not go on vouching for the old code. Code that sets a
+        # precision flag moves its own run to another environment, and an approver may move it too.
+        at_base = {link.id for link in self.base.values()}
         left = [
             r
             for r in live
             if not own
-            and r.manifest.environment.shares_host_with(manifest.environment)
             and r.manifest.sources != manifest.sources
+            and (
+                r.manifest.environment.shares_host_with(manifest.environment)
+                or (edited and r.id in at_base)
+            )
         ]
         changed = any(r.manifest.outputs != manifest.outputs for r in own + left) or any(
             (r.manifest.recipe, r.manifest.assets) != (manifest.recipe, manifest.assets)
@@ -75,7 +79,12 @@ class LockEditor:
         forgiven = [run for r in own if not changed for run in r.acceptance.forgives]
         forgiven = list(dict.fromkeys([*forgiven, *found.forgives]))
         self._sign(case_id, environment, current + changed, manifest, found.runs, forgiven, parity)
-        return [r.manifest.environment.id for r in live if changed and r not in own]
+        unreadable = [
+            key.partition("@")[2] for key in unreadable_entries(self.base | self.links, case_id)
+        ]
+        for other in unreadable:
+            self.remove(case_id, other)
+        return [*(r.manifest.environment.id for r in live if changed and r not in own), *unreadable]
 
     def remove(self, case_id: str, environment: str) -> None:
         current = max(generation(links, case_id) for links in (self.base, self.links))

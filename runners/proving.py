@@ -19,7 +19,7 @@ from ..ledger.store import Ledger
 from ..schemas.decoding import decode_text, read_file
 from ..schemas.errors import InputError, some
 from ..schemas.records import Result
-from ..verifier.project import find_policy
+from ..verifier.trust import find_policy
 from .auditing import read_checkpoints
 from .mirroring.following import HeadTrust
 

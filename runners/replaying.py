@@ -16,7 +16,7 @@ from ..schemas.records import Result
 from ..verifier import checks
 from ..verifier.dependencies import Dependencies
 from ..verifier.equality import Equality
-from ..verifier.evidence import Run
+from ..verifier.evidence import AttestedRun
 from ..verifier.project import Project, load_base, load_head
 from ..verifier.references import Reference, claimed_references
 from ..verifier.verdict import why_not
@@ -73,7 +73,7 @@ def replay(
     repo: str | Path = ".",
     key: str | Path | None = None,
     ledger: str | Path | None = None,
-    progress: Progress | None = None,
+    _progress: Progress | None = None,
 ) -> ReplayResult:
     """Runs the named cases, those that the diff from `base` or a `plan` selects, or all of them."""
     saved = read_plan(Path(plan)) if plan is not None else None
@@ -90,7 +90,7 @@ def replay(
     selected = choose(after, before, cases, saved)
     store, policy = Ledger.locate(ledger, git.root), expected_policy(after.project, before)
     delivery = Delivery(None if out is None else Path(out), compact, sigstore, sign_later)
-    options = RunOptions(python, timeout, cache, progress or Progress(), launcher)
+    options = RunOptions(python, timeout, cache, _progress or Progress(), launcher)
     if ray is None:
         options.interpreter()
     elif find_spec("ray") is None:
@@ -179,7 +179,12 @@ def unplanned_changes(
 
 
 def compare(
-    recorder: Recorder, last: entries.Run, runs: list[Run], known: list[Reference], *, reused: bool
+    recorder: Recorder,
+    last: entries.Run,
+    runs: list[AttestedRun],
+    known: list[Reference],
+    *,
+    reused: bool,
 ) -> ReplayedCase:
     project, ledger = recorder.head.project, recorder.ledger
     case = project.cases[last.case_id]

@@ -23,8 +23,9 @@ from ..verifier.compacting import expand
 from ..verifier.dependencies import Dependencies
 from ..verifier.differences import environment_changes, file_changes
 from ..verifier.equality import Equality
-from ..verifier.evidence import Run
-from ..verifier.project import ambient_policy, load_head
+from ..verifier.evidence import AttestedRun
+from ..verifier.project import load_head
+from ..verifier.trust import ambient_policy
 from .attesting import Delivery
 from .history import claim_runs
 from .recorder import RunOptions, recording
@@ -118,7 +119,7 @@ def _own_key(given: str | Path | None, options: RunOptions) -> SigningKey:
     return load_key(given)
 
 
-def _compare(case: Case, claimed: Run, own: Run, ledger: Ledger) -> Reproduced:
+def _compare(case: Case, claimed: AttestedRun, own: AttestedRun, ledger: Ledger) -> Reproduced:
     want, got = claimed.manifest, own.manifest
     assert want is not None
     moved = environment_changes(want.environment, got.environment) if got else []
@@ -133,7 +134,7 @@ def _compare(case: Case, claimed: Run, own: Run, ledger: Ledger) -> Reproduced:
 
 
 def _outcome(
-    case: Case, want: Manifest, own: Run, moved: list[str], ledger: Ledger
+    case: Case, want: Manifest, own: AttestedRun, moved: list[str], ledger: Ledger
 ) -> tuple[str, list[str]]:
     got = own.manifest
     if got is None or own.claim.status != "passed":

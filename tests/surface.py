@@ -8,22 +8,42 @@ import inspect
 import json
 import os
 import pkgutil
+import re
 import sys
 from functools import cache
 from pathlib import Path
 
 import click
 import duckdb
-import msgspec
+import msgspec.inspect
 
-from wfledger import cli
 from wfledger.cli.main import wfledger
 from wfledger.ledger.database import create_tables
-from wfledger.schemas.host_report import CaseReport, EnvironmentReport, HostReport
-from wfledger.schemas.records import Result
+from wfledger.verifier.verdict import CHECKS
 
 FILE = Path(__file__).with_name("surface.json")
 MODULES = ("ledger", "verifier", "runners", "evaluation.metrics")
+# The larger results, to their last key. Where a class lives is private: move it here too.
+RESULTS = {
+    "accept": "runners:AcceptResult",
+    "coverage": "runners.covering:Coverage",
+    "eval evaluate": "evaluation.results.evaluating:Evaluated",
+    "eval needs": "evaluation.claims.needs:Needs",
+    "eval preflight runtime": "evaluation.runtime:RuntimeReport",
+    "eval readiness, entries": "evaluation.claims.readiness:Row",
+    "eval validate-artifact, results": "evaluation.validating.checking:Checked",
+    "eval zoo benchmark-run": "evaluation.benchmarks.running:BenchmarkResult",
+    "eval zoo validate": "schemas.scores:Validation",
+    "explain": "runners.explaining.explanation:Explanation",
+    "fsck": "ledger.fsck:Report",
+    "host run": "schemas.host_report:HostReport",
+    "plan": "verifier:Plan",
+    "pull": "runners.mirroring.transfer:Transfer",
+    "receipt check": "verifier:ReceiptCheck",
+    "replay": "runners:ReplayResult",
+    "sweep": "runners.sweeping:Sweep",
+    "verify": "verifier:Verdict",
+}
 
 
 @cache
@@ -47,6 +67,11 @@ def current():
         found[f"wfledger {name}"] = [
             word for option in command.params for word in _spellings(option)
         ]
+        arguments = (p for p in command.params if isinstance(p, click.Argument))
+        found[f"wfledger {name}"] += (f"argument {at}" for at, _ in enumerate(arguments, 1))
+    for name, place in RESULTS.items():
+        kind = pkgutil.resolve_name(f"wfledger.{place}")
+        found[f"result of {name}"] = list(_shape(msgspec.inspect.type_info(kind)))
     with duckdb.connect() as db:
         create_tables(db)
         for (view,) in db.sql("show tables").fetchall():
@@ -58,16 +83,9 @@ def current():
         for name in module.__all__:
             if inspect.isfunction(function := inspect.unwrap(getattr(module, name))):
                 found[f"{module.__name__}.{name}"] = _parameters(function)
-    for package in ("ledger", "verifier", "runners", "evaluation"):
-        folder = str(Path(cli.__file__).parent.with_name(package))
-        for module in pkgutil.walk_packages([folder], f"wfledger.{package}."):
-            if not any(part in module.name for part in (".cluster.", ".metrics.")):
-                importlib.import_module(module.name)
-    for kind in (*_subclasses(Result), HostReport, CaseReport, EnvironmentReport):
-        name = f"keys of {kind.__module__.split('.')[1]} {kind.__name__}"
-        found.setdefault(name, []).extend(
-            field.encode_name for field in msgspec.structs.fields(kind)
-        )
+    found["checks"] = list(CHECKS)
+    pages = "".join(path.read_text() for path in FILE.parent.parent.glob("docs/*.md"))
+    found["variables"] = re.findall(r"\bWFLEDGER_(?!TEST|DEBUG|WEIGHTS_)[A-Z_]+[A-Z]", pages)
     return {name: sorted(set(names)) for name, names in found.items()}
 
 
@@ -101,10 +119,19 @@ def _parameters(function):
     ]
 
 
-def _subclasses(kind):
-    for subclass in kind.__subclasses__():
-        if ".metrics." not in subclass.__module__:
-            yield from (subclass, *_subclasses(subclass))
+def _shape(kind, path=""):
+    """Each key of a result by its path, and each word that a key can have as its value."""
+    if isinstance(kind, msgspec.inspect.LiteralType):
+        yield from (f"{path} = {value}" for value in kind.values)
+    for field in getattr(kind, "fields", ()):
+        yield (inner := f"{path}.{field.encode_name}")
+        yield from _shape(field.type, inner)
+    for part in (
+        getattr(kind, "item_type", None),
+        getattr(kind, "value_type", None),
+        *getattr(kind, "types", ()),
+    ):
+        yield from _shape(part, path) if part else ()
 
 
 if __name__ == "__main__":

@@ -107,6 +107,8 @@ def test_keys_and_trust(repo, tmp_path):
         (["replay", "nett"], "did you mean `net`"),
         (["replay", "net", "--out", "weights"], "not a regular file"),
         (["replay", "net", "--out", "wfledger.lock"], "would be overwritten"),
+        (["replay", "net", "--out", "weights/w.npy"], "would be overwritten"),
+        (["plan", "--base", "main", "--out", "regression/cases.json"], "would be overwritten"),
         (["verify", "--base", "main~", "--receipt", ".git/key.pem"], "would be overwritten"),
         (["explain", "nett"], "did you mean `net`"),
         (["export", "nothing", "x.safetensors"], "no run or case"),

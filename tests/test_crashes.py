@@ -12,11 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import CHECKOUT, LONG
+from wfledger.attest.dsse import payload_of
 from wfledger.ledger import query
 from wfledger.ledger.store import Ledger
 from wfledger.runners.auditing import check_ledger
 from wfledger.runners.mirroring.pushing import push
 from wfledger.schemas.lock import parse_lock
+from wfledger.schemas.records import sha256
 
 KILLS = 25 if LONG else 2
 
@@ -29,7 +31,7 @@ def start(*arguments, last=-1, delay=0, **options):
 
 def finish(*arguments, **options):
     output = (process := start(*arguments, **options)).communicate()[0]
-    assert not re.search("Traceback|this is a bug", output) or arguments[0] == "append", output
+    assert not re.search("Traceback|this is a bug", output), output
     return process.returncode, output
 
 
@@ -47,6 +49,15 @@ def assert_whole(folder, output, heads):
     assert {note for (note,) in query("select note from checkpoints", ledger=folder).rows} >= {
         *heads
     }
+
+
+def assert_references_are_kept(repo):
+    """The lock acknowledges an acceptance, so the log and the objects must have all of it."""
+    logged = {digest for (digest,) in repo.sql("select acceptance_id from acceptances")}
+    for entry in parse_lock(repo.read("wfledger.lock").encode(), "").values():
+        assert sha256(payload_of(entry.envelope)) in logged
+        for kept in (*entry.manifest.outputs, *entry.manifest.sources):
+            assert Ledger(repo.ledger).objects.fault(kept.sha256, deep=True) is None
 
 
 @pytest.fixture
@@ -81,7 +92,8 @@ def test_a_kill_at_any_point_loses_nothing(inside, jobs, tmp_path, job, seed):
         status, output = finish(*jobs[job], **point)
         killed += status == -9
         heads = published(before) + published(ledger)
-        assert parse_lock(inside.read("wfledger.lock").encode(), "")
+        if job != "pull":
+            assert_references_are_kept(inside)
         # Half the time the job goes on with no repair first, as it would overnight.
         if killed % 2:
             assert finish(*jobs[job])[0] == 0, point

@@ -10,10 +10,10 @@ import tomllib
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 
 from evaluating import cli, install_plugin
 from support import CHECKOUT, MATRIX, Repo, payload
-from wfledger.cli.demo import models
 from wfledger.ledger import query
 from wfledger.schemas.case import Case
 from wfledger.schemas.config import parse_config
@@ -40,14 +40,15 @@ def shell(script, cwd, **variables):
 def test_the_readmes_commands(tmp_path):
     repo = Repo(tmp_path)
     repo.git("init", "-q", "-b", "main")
-    models.train_tiny(tmp_path / "weights/spiral.safetensors")
-    repo.commit({"model.py": models.tiny().source, ".gitignore": "weights/\n"})
+    (tmp_path / "weights").mkdir()
+    np.save(tmp_path / "weights/classifier.npy", np.eye(2))
+    repo.commit({"model.py": blocks("README.md", "python")[0], ".gitignore": "weights/\n"})
     _, adopt, gate = blocks("README.md", "sh")
     shell("wfledger init", tmp_path)
     repo.write({MATRIX: blocks("README.md", "json")[0]})
     shell(adopt, tmp_path)
     repo.branch("change")
-    repo.edit("model.py", *models.tiny().refactor)
+    repo.edit("model.py", "np.array", "np.asarray")
     output = shell(gate, tmp_path)
     assert "classifier: equal (LOCAL)\nverified" in output
     assert output.endswith("classifier  passed\n")

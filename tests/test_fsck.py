@@ -179,7 +179,7 @@ def test_an_index_that_hides_a_run(project, rows):
     [
         ("sha256 from run_outputs where name = 'result.y'", "output result.y of run"),
         ("sha256 from run_files where name = 'layers.py'", "source layers.py of run"),
-        ("log_sha256 from runs", "the log of run"),
+        ("console_sha256 from runs", "the log of run"),
     ],
 )
 def test_objects(project, select, use):

@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from support import CASES, CHECKOUT, LONG, MATRIX, Repo, edit_json
 from wfledger.attest.keys import load_key
 from wfledger.attest.notes import open_checkpoint
 from wfledger.ledger.pinned import parse_pointer
+from wfledger.ledger.store import Ledger
 from wfledger.replay.decoders import DecodeError, decode
 from wfledger.replay.worker.capture import Capture
 from wfledger.runners.directories.comparing import compare
@@ -35,8 +37,10 @@ from wfledger.schemas.evidence import parse_evidence
 from wfledger.schemas.lock import parse_lock
 from wfledger.schemas.matrix import parse_matrix
 from wfledger.schemas.profile import read_profile
+from wfledger.verifier import check_receipt
 from wfledger.verifier.compacting import expand
 from wfledger.verifier.scanning import scan
+from wfledger.verifier.testgate.checking import report_problems
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -118,7 +122,7 @@ def damaged(data, rng, dump=json.dumps):
 
 def fuzz(data, parse, rounds=ROUNDS, **options):
     rng, refused = random.Random(0), 0
-    parse(data)
+    assert parse(data) is not None
     for _ in range(rounds):
         attempt = damaged(data, rng, **options)
         try:
@@ -177,6 +181,26 @@ def test_the_files_that_we_write(project):
     assert fuzz(head, lambda data: open_checkpoint(data.decode(errors="replace"), key))
     pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 1\n" % (b"a" * 64)
     assert fuzz(pointer, parse_pointer)
+
+
+def test_a_receipt_a_journal_and_a_test_report(project):
+    project.refactor()
+    project.gate(receipt=Path("receipt.json"))
+    check = through(
+        "receipt.json", lambda: check_receipt("receipt.json", repo=project.root).receipt
+    )
+    assert fuzz(Path("receipt.json").read_bytes(), check, ROUNDS // 10)
+    for path in (project.ledger / "journal").glob("[cen]*"):
+        whole, read = path.read_bytes(), lambda: list(Ledger(project.ledger).journal.entries())
+        fuzz(whole, through(path, read), ROUNDS // 10)
+        path.write_bytes(whole)
+    report = (
+        b'<testsuite tests="1" timestamp="2030-01-01T00:00:00"><testcase name="a"/></testsuite>'
+    )
+    suite = SimpleNamespace(
+        problems=[], tests=[], source_root="elsewhere", collected_at="2020-01-01"
+    )
+    assert fuzz(report, lambda data: report_problems(suite, data, "", Path()))
 
 
 def test_a_segment_of_another_log(project, here):

@@ -352,3 +352,9 @@ def test_what_others_pruned_is_fetched_while_it_is_there(project, auditor, tmp_p
     assert auditor.fsck().pruned == 0
     assert prune(keep_days=0, ledger=auditor.ledger).pruned == auditor.fsck().pruned == 2
     assert auditor.pull().objects == 0
+
+
+def test_a_broken_lock_on_some_branch_stops_no_pruning(project, auditor):
+    project.commit({"wfledger.lock": "<<<<<<< HEAD\n" + project.read("wfledger.lock")})
+    project.git("checkout", "main")
+    assert "branch change" in prune(keep_days=0, key=project.key).warnings[0]

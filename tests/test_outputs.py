@@ -1,12 +1,14 @@
 """What models return, and the raw bytes that stand for it."""
 
 import struct
+from collections import UserDict
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 from wfledger.replay.worker.arrays import as_array
+from wfledger.replay.worker.capture import Capture
 from wfledger.schemas.dtypes import item_size, nonfinite, numbers
 
 SMALL_FLOATS = [
@@ -233,3 +235,25 @@ def test_non_finite_values_with_leave_must_still_stay_put(repo):
     assert repo.gate().passed
     repo.edit("model.py", "1.0, -np.inf", "-np.inf, 1.0")
     assert repo.gate().failed == {"outputs-equal"}
+
+
+def test_data_behind_a_property_or_beside_a_containers_items(tmp_path):
+    class Output:
+        logits = property(lambda self: 1 / 0)
+
+        def __init__(self):
+            self.name, self._logits, self._cache = "net", np.ones(2), object()
+
+    class Scores(dict):
+        pass
+
+    scores, capture = Scores(a=1), Capture(tmp_path, [], {})
+    scores.a, scores.margin, scores.hook = 1, 0.5, print
+    capture.add("r", {"out": Output(), "scores": scores, "batch": UserDict(ids=[1])})
+    assert sorted(output["name"] for output in capture.outputs) == [
+        "r.batch.ids",
+        "r.out.logits",
+        "r.out.name",
+        "r.scores.a",
+        "r.scores.margin",
+    ]

@@ -177,7 +177,7 @@ def test_a_model_passes_only_on_a_replay_of_an_approved_reference(inside, change
 
 def test_the_evidence_that_a_diff_needs(inside):
     def needs(*flags, code=1):
-        found = cli("evidence", "--base", "main", *flags, code=code)
+        found = cli("needs", "--base", "main", *flags, code=code)
         return {(need["kind"], need["subject"]): need["status"] for need in found["needs"]}
 
     claim("planned", runner={"run_command": "sh scoring/speed.sh"})
@@ -185,12 +185,12 @@ def test_the_evidence_that_a_diff_needs(inside):
     inside.commit({"scoring/speed.sh": "", ".gitignore": "weights/\nvalidation/\n"})
     inside.land()
     inside.commit({"README.md": "more"})
-    assert cli("evidence", "--base", "main")["documentation"] == ["README.md"]
+    assert cli("needs", "--base", "main")["documentation"] == ["README.md"]
     inside.refactor()
     assert needs() == {("inference", "net"): "missing", ("model", "net"): "missing"}
     scorer = 'echo \'{"fps": 1, "lag": 1}\' > $WORLDFOUNDRY_BENCHMARK_OUTPUT_DIR/results.json'
     inside.write({"scoring/speed.sh": scorer})
-    assert "uncommitted" in cli("evidence", "--base", "main", code=2)
+    assert "uncommitted" in cli("needs", "--base", "main", code=2)
     inside.commit()
     assert needs()["benchmark_runner", "speed"] == "missing"
     inside.replay()

@@ -8,9 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from support import CHECKOUT
 from surface import commands, current, released
+from wfledger.cli.main import wfledger
 
 
 def test_nothing_that_was_released_is_gone_and_nothing_is_offered_unawares():
@@ -46,19 +48,29 @@ def test_the_manual_shows_no_command_that_would_be_refused():
     assert len({parse(words, known) for block in blocks for words in shown_commands(block)}) > 25
 
 
-def test_help_starts_with_the_main_job_and_cuts_no_line_short(repo):
-    text = repo.cli("--help").stdout
-    assert (
-        re.findall(r"^(\w.*):$", text, re.MULTILINE)[1],
-        "...\n" in text.partition("Options")[2],
-    ) == ("The main job", False)
+def test_help_starts_with_the_main_job_and_cuts_no_line_short():
+    groups = {
+        tuple(name.split()[:end]) for name, _ in commands() for end in range(name.count(" ") + 1)
+    }
+    texts = {
+        group: CliRunner().invoke(wfledger, [*group, "--help"], terminal_width=80).output
+        for group in groups
+    }
+    assert re.findall(r"^(\w.*):$", texts[()], re.MULTILINE)[1] == "The main job"
+    assert [
+        line for text in texts.values() for line in re.findall(r"^  .*\.\.\.$", text, re.MULTILINE)
+    ] == []
 
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("wfledger rep", "replay reproduce"), ("wfledger verify --ev", "--evidence")],
+    [
+        ("wfledger rep", "replay reproduce"),
+        ("wfledger verify --ev", "--evidence"),
+        ("wfledger explain n", "net"),
+    ],
 )
-def test_completion_in_bash(typed, offered):
+def test_completion_in_bash(inside, typed, offered):
     setup = re.search(r"`(eval .*_COMPLETE.*?)`", (CHECKOUT / "docs/workflows.md").read_text())[1]
     script = f"""{setup}
         COMP_WORDS=({typed}); COMP_CWORD={typed.count(" ")}

@@ -1,14 +1,19 @@
 """The ordinary life of a repository. Every path must lead to a pass."""
 
+import base64
 import json
 import os
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
-from support import CASES, LAYERS, MATRIX, Repo, edit_json, fake_package, problems, results
-from wfledger.schemas.errors import WfledgerError
+from support import CASES, LAYERS, MATRIX, Repo, edit_json, fake_package, payload, problems, results
+from wfledger.attest import dsse
+from wfledger.attest.keys import load_key
+from wfledger.schemas.errors import NewerFormatError, WfledgerError
+from wfledger.schemas.statements import Envelope
 
 
 def test_first_adoption_on_main(fresh):
@@ -304,6 +309,54 @@ def test_a_voided_environment_cannot_vouch_for_the_old_behaviour(project, monkey
     project.change_outputs("1e-5")
     monkeypatch.setenv("MKL_CBWR", "AUTO")
     assert project.gate().failed == {"environment-matches"}
+
+
+def test_a_change_that_is_accepted_on_another_host_voids_the_first_hosts_reference(
+    project, monkeypatch
+):
+    project.refactor()
+    project.land()
+    monkeypatch.setenv("MKL_CBWR", "AUTO")
+    monkeypatch.setenv("FAULT", "drift")  # As another machine's rounding would.
+    assert project.approve("net").decisions[0].voided == ()
+    project.land()
+    monkeypatch.setenv("MKL_CBWR", "COMPATIBLE")
+    project.change_outputs()
+    assert len(project.approve("net").decisions[0].voided) == 2
+
+
+@pytest.mark.parametrize("newer", [True, False])
+def test_an_entry_that_cannot_be_read_revives_no_voided_reference(project, monkeypatch, newer):
+    monkeypatch.setenv("MKL_CBWR", "AUTO")
+    project.approve("net")
+    project.change_outputs()
+    key = f"net@{project.approve('net').decisions[0].environment_id}"
+    lock = json.loads(project.read("wfledger.lock"))
+    statement = payload(envelope := lock["references"][key]["envelope"])
+    statement["predicate"]["later"] = True
+    text = base64.b64encode(json.dumps(statement).encode()).decode()
+    signed = dsse.countersign(Envelope(envelope["payloadType"], text, ()), load_key(project.key))
+    envelope |= msgspec.to_builtins(signed) if newer else {"payload": text}
+    project.commit({"wfledger.lock": lock})
+    project.land()
+    project.change_outputs("1e-5")
+    monkeypatch.delenv("MKL_CBWR")
+    if newer:
+        with pytest.raises(NewerFormatError, match="`later`"):
+            project.gate()
+    else:
+        assert project.gate().failed == {"cases-complete"}
+        project.approve()
+        assert results(project.gate()) == {"net": "approved_change"}
+
+
+def test_a_new_file_that_looks_like_prose_may_be_data(project):
+    project.commit({"docs/a.md": "", "notes.md": "", "tools/README.md": ""})
+    before = project.plan(fingerprints=True)
+    project.commit({"prompts/system.md": "Be brief."})
+    after = project.plan()
+    assert (before.selected_cases, after.selected_cases) == ([], ["net", "other"])
+    assert before.fingerprints["net"] != after.fingerprints["net"]
 
 
 def test_an_environment_that_the_code_chose_leaves_no_stale_reference(project):

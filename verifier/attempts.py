@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..schemas.manifest import Manifest, Output
-from .evidence import Run
+from .evidence import AttestedRun
 
 
 class Attempt(NamedTuple):
@@ -19,7 +19,7 @@ class Attempt(NamedTuple):
     outputs: tuple[Output, ...] | None
 
 
-def deciding_runs(runs: Sequence[Run]) -> list[Run]:
+def deciding_runs(runs: Sequence[AttestedRun]) -> list[AttestedRun]:
     """The last run in each environment, and each that left no outputs and was not retried."""
     last = {run.manifest.environment.id: run for run in runs if run.manifest}
     unanswered = (
@@ -30,7 +30,7 @@ def deciding_runs(runs: Sequence[Run]) -> list[Run]:
     return [*last.values(), *unanswered]
 
 
-def attempts_like(run: Run, runs: Sequence[Run]) -> list[Attempt]:
+def attempts_like(run: AttestedRun, runs: Sequence[AttestedRun]) -> list[Attempt]:
     """Every other known run of this case with the same assets and environment."""
     found = []
     for peer in runs if run.manifest else ():
@@ -45,7 +45,7 @@ def attempts_like(run: Run, runs: Sequence[Run]) -> list[Attempt]:
     return [attempt for attempt in distinct.values() if attempt.run_id != run.claim.run]
 
 
-def retried(runs: Sequence[Run]) -> list[str]:
+def retried(runs: Sequence[AttestedRun]) -> list[str]:
     attempts = (attempt for run in deciding_runs(runs) for attempt in attempts_like(run, runs))
     return list(dict.fromkeys(attempt.run_id for attempt in attempts if attempt.outputs is None))
 
@@ -54,7 +54,7 @@ def alike(one: Manifest, other: Manifest) -> bool:
     return one.assets == other.assets and one.environment.agrees_with(other.environment)
 
 
-def _retries(later: Run, failed: Run) -> bool:
+def _retries(later: AttestedRun, failed: AttestedRun) -> bool:
     """A pass in another log, or under other settings, does not answer for a crash."""
     host = later.manifest.environment.host if later.manifest else later.claim.host
     return later.origin == failed.origin and failed.claim.host in (None, host)

@@ -13,7 +13,7 @@ from .attempts import Attempt, alike, attempts_like, deciding_runs
 from .dependencies import Dependencies
 from .differences import environment_changes, file_changes, recipe_changes
 from .equality import Equality
-from .evidence import Run
+from .evidence import AttestedRun
 from .references import Reference, accept_hint
 from .verdict import CheckName, Problem
 
@@ -27,7 +27,7 @@ class Judgement(NamedTuple):
 def judge(
     case_id: str,
     case: Case,
-    runs: Sequence[Run],
+    runs: Sequence[AttestedRun],
     references: Sequence[Reference],
     equality: Equality,
     required_environments: Sequence[str] = (),
@@ -67,7 +67,7 @@ def judge(
     return Judgement([Problem(check, case_id, text) for check, text in found], compared)
 
 
-def blind_spots(case_id: str, runs: Sequence[Run], head: Dependencies) -> Iterator[Problem]:
+def blind_spots(case_id: str, runs: Sequence[AttestedRun], head: Dependencies) -> Iterator[Problem]:
     """A pass now would let a later change to one of these files go by with no replay."""
     read = {file.name for run in runs if run.manifest for file in run.manifest.sources}
     if paths := [path for path in sorted(read) if not head.guards(case_id, path)]:
@@ -75,7 +75,9 @@ def blind_spots(case_id: str, runs: Sequence[Run], head: Dependencies) -> Iterat
         yield Problem("plan-covered", case_id, f"{text}; declare that, or {accept_hint(case_id)}")
 
 
-def stored_bytes(case_id: str, runs: Sequence[Run], objects: ObjectStore) -> Iterator[Problem]:
+def stored_bytes(
+    case_id: str, runs: Sequence[AttestedRun], objects: ObjectStore
+) -> Iterator[Problem]:
     for run in deciding_runs(runs):
         for output in run.manifest.outputs if run.manifest else ():
             if fault := objects.fault(output.sha256, deep=True):
@@ -84,8 +86,8 @@ def stored_bytes(case_id: str, runs: Sequence[Run], objects: ObjectStore) -> Ite
 
 
 def passing_runs(
-    runs: Sequence[Run], compared: Sequence[Reference], equality: Equality
-) -> list[Run]:
+    runs: Sequence[AttestedRun], compared: Sequence[Reference], equality: Equality
+) -> list[AttestedRun]:
     return [
         run
         for run in runs
@@ -105,7 +107,10 @@ _Found = Iterator[tuple[CheckName, str]]
 
 
 def _cases_complete(
-    case_id: str, runs: Sequence[Run], references: Sequence[Reference], required: Sequence[str]
+    case_id: str,
+    runs: Sequence[AttestedRun],
+    references: Sequence[Reference],
+    required: Sequence[str],
 ) -> _Found:
     if not runs:
         yield (
@@ -120,7 +125,7 @@ def _cases_complete(
         yield "cases-complete", f"the policy requires a run in {some(absent)}; replay it there too"
 
 
-def _runs_passed(case_id: str, run: Run, attempts: Sequence[Attempt]) -> _Found:
+def _runs_passed(case_id: str, run: AttestedRun, attempts: Sequence[Attempt]) -> _Found:
     claim = run.claim
     if claim.status != "passed" or run.manifest is None:
         outcome = {"preflight": "was only a preflight", "started": "never finished"}.get(

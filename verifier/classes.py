@@ -10,11 +10,11 @@ from ..schemas.case import Case
 from ..schemas.manifest import Manifest
 from ..schemas.statements import VerificationClass
 from .attempts import alike
-from .evidence import Run
+from .evidence import AttestedRun
 
 
 def verification_class(
-    case: Case, runs: Sequence[Run], head: Commit, verifiers: set[str]
+    case: Case, runs: Sequence[AttestedRun], head: Commit, verifiers: set[str]
 ) -> VerificationClass:
     """`runs` are those that passed. One of `verifiers` signs the receipt, if it is trusted."""
     producers = {key for run in runs for key in run.producers}
@@ -23,7 +23,7 @@ def verification_class(
     return "ATTESTED" if _disjoint(verifiers, producers) else "REPLAYABLE"
 
 
-def _reproduced(case: Case, one: Run, other: Run, head: Commit) -> bool:
+def _reproduced(case: Case, one: AttestedRun, other: AttestedRun, head: Commit) -> bool:
     # One host can hold two keys, but then it has one log.
     apart = one.origin != other.origin and _disjoint(one.producers, other.producers)
     complete = not one.claim.undeclared and not other.claim.undeclared

@@ -27,6 +27,8 @@ DOCUMENTATION = (
         for suffix in ("", ".txt")
     ),
 )
+# Stands for any file that could appear in a folder. No real one has this name.
+_NEW_NAME = "\0"
 
 Scope = Literal["all", "owners", "ignored", "unknown"]
 
@@ -72,7 +74,7 @@ class Dependencies:
         if not own and self.is_shared(path):
             return Impact("all", owners)
         # With no declarations, a file that one case reads may be anyone's; a module is not.
-        ignored = own or self.is_ignored(path)
+        ignored = own or (self.is_ignored(path) and not (added and self.may_be_data(path)))
         if imported or (owners and (rules or ignored)):
             return Impact("owners", owners)
         return Impact("ignored" if ignored else "unknown", owners)
@@ -84,7 +86,7 @@ class Dependencies:
     def guards(self, case_id: str, path: str) -> bool:
         """Whether a change to what a run read selects its case, and will go on doing so."""
         if path.endswith("/"):
-            return self.selects(case_id, path.removeprefix("./") + "\0")
+            return self.selects(case_id, path.removeprefix("./") + _NEW_NAME)
         scope, owners = self.impact(self.project.commit.submodule_of(path) or path)
         # An unclassified path selects every case only until some other case claims it.
         claimable = self.project.declarations is not None or path.endswith((".py", ".so"))
@@ -108,6 +110,12 @@ class Dependencies:
         if rules is None:
             return self.matches(path, DOCUMENTATION)
         return path in self.exempt or self.matches(path, rules.ignored_paths)
+
+    def may_be_data(self, path: str) -> bool:
+        """Such as prompts/system.md. A case may test for it unseen, so its arrival counts."""
+        folder, _, name = path.rpartition("/")
+        plainly_prose = not folder or name[:2].isupper() or path.startswith(("docs/", "doc/", "."))
+        return self.project.declarations is None and not plainly_prose and self.is_ignored(path)
 
     def matches(self, path: str, patterns: tuple[str, ...]) -> bool:
         """A submodule is one path, which stands for every file in it."""

@@ -31,7 +31,7 @@ _WAYS = {
 
 
 @dataclass(frozen=True)
-class Run:
+class AttestedRun:
     """A claim with its lists. `other_outputs` has those of the claim's other runs, by root."""
 
     claim: RunClaim
@@ -47,7 +47,7 @@ class Attested:
     evidence: Evidence
     statement: Replay | TestRun
     signers: dict[str, TrustedKey]
-    runs: list[Run]
+    runs: list[AttestedRun]
 
 
 def open_evidence(evidence: Evidence, policy: Policy, ledger: Ledger | None = None) -> Attested:
@@ -62,7 +62,7 @@ def open_evidence(evidence: Evidence, policy: Policy, ledger: Ledger | None = No
     if altered := evidence.lists.altered():
         raise UntrustedError(f"{some(altered, 3)} was edited after signing")
     producers = tuple(key.signer for key in authentic.signers.values())
-    runs = [Run(c, *_lists_of(c, evidence), replay.origin, producers) for c in replay.runs]
+    runs = [AttestedRun(c, *_lists_of(c, evidence), replay.origin, producers) for c in replay.runs]
     return Attested(evidence, replay, authentic.signers, runs)
 
 
@@ -99,7 +99,7 @@ def is_of(source: Source, head: Commit, policy: Policy) -> bool:
 
 def source_mismatches(
     attested: Attested, head: Dependencies, policy: Policy
-) -> Iterator[tuple[Run | None, str]]:
+) -> Iterator[tuple[AttestedRun | None, str]]:
     """`source-matches`: each problem, with the run it concerns or None for all."""
     statement, commit = attested.statement, head.project.commit
     stated = Source(commit=statement.commit, tree=statement.tree)

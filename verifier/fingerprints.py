@@ -43,7 +43,8 @@ def _common(side: Dependencies) -> str:
     if rules:
         shared = side.matching(rules.shared_paths) - rules.environment_variants.keys()
         paths |= {path for path in shared - project.own_files if not is_bytecode(path)}
-    return digest([project.layout, rules and rules.global_rules, _versions(side, paths)])
+    data = [] if rules else sorted(filter(side.may_be_data, side.ignored_files()))
+    return digest([project.layout, rules and rules.global_rules, _versions(side, paths), data])
 
 
 def _own(side: Dependencies, case_id: str) -> str:

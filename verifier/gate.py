@@ -30,9 +30,10 @@ from .dependencies import Dependencies
 from .equality import Equality
 from .planner import Plan, gaps, make_plan
 from .policy_changes import policy_changes
-from .project import Project, load_base, load_head, no_cases, trusted_policy, with_revocations
+from .project import Project, load_base, load_head, no_cases
 from .receipts import ReceiptWriter, describe
 from .suites import suite_problems
+from .trust import trusted_policy, with_revocations
 from .verdict import CHECKS, CaseVerdict, Check, CheckName, Problem, Verdict, why_not
 
 

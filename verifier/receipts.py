@@ -25,7 +25,7 @@ from ..schemas.records import Result, now, pretty, sha256
 from ..schemas.statements import Envelope, PassedCase, Receipt
 from .evidence import Attested
 from .planner import Plan
-from .project import ambient_policy, trusted_policy, with_revocations
+from .trust import ambient_policy, trusted_policy, with_revocations
 from .verdict import CaseVerdict, Verdict
 
 
@@ -130,10 +130,10 @@ class Opened(NamedTuple):
 def read_receipt(path: Path) -> tuple[Envelope, keyless.Bundle | None]:
     """Its envelope, and the Sigstore bundle around that if there is one. Nothing is checked."""
     value = parse_json(read_file(path, hint="`verify --receipt` writes it"), str(path))
-    if isinstance(value, dict) and "dsseEnvelope" in value:
-        return keyless.envelope_of(value, str(path)), value
-    if not isinstance(value, dict) or "payload" not in value:
+    if not isinstance(value, dict) or not value.keys() & {"payload", "dsseEnvelope"}:
         raise InputError(f"{path} is not a receipt", hint="name what `verify --receipt` wrote")
+    if "dsseEnvelope" in value:
+        return keyless.envelope_of(value, str(path)), value
     return convert(value, Envelope, str(path)), None
 
 

@@ -44,6 +44,10 @@ def generation(links: dict[str, Link], case_id: str) -> int:
     return max((claim.generation for claim in claims if claim), default=0)
 
 
+def unreadable_entries(links: dict[str, Link], case_id: str) -> list[str]:
+    return [key for key, link in links.items() if case_of(key) == case_id and not link.acceptance]
+
+
 def references(
     links: dict[str, Link], case_id: str, *, also: frozenset[str] = frozenset()
 ) -> list[Reference]:
@@ -51,6 +55,9 @@ def references(
 
     The keys in `also` count even with a fault, for a caller that has reported it already.
     """
+    # One that cannot be read may be the change that voided the others.
+    if unreadable_entries(links, case_id):
+        return []
     current = generation(links, case_id)
     return [
         Reference(link.id, link.acceptance, link.manifest)
@@ -124,8 +131,9 @@ def _superseded(broken_lock: bytes) -> set[str]:
 def _bad_successor(old: Link | None, new: Link | None) -> str | None:
     if new is None:
         return "is in base but not in head; rebase onto base, and never delete an entry by hand"
-    if new.fault or new.acceptance is None:
+    if new.fault:
         return f"is not approved: {new.fault}; restore base's lock and have an approver accept"
+    assert new.acceptance is not None
     # The same id with other content is the repair of a damaged copy of base's entry.
     if old is not None and old.id != new.id and old.id not in new.acceptance.replaces:
         if old.acceptance and new.id in old.acceptance.replaces:
@@ -135,8 +143,9 @@ def _bad_successor(old: Link | None, new: Link | None) -> str | None:
 
 
 def _open(key: str, entry: LockEntry, policy: Policy, in_base: bool) -> Link:
-    fault = None
+    link_id, fault = sha256(entry.envelope.payload.encode()), None  # In case it is not base64.
     try:
+        link_id = sha256(payload_of(entry.envelope))
         authentic = authenticate(entry.envelope, Acceptance, policy, predates=lambda key: in_base)
         acceptance = authentic.statement.predicate
     except UntrustedError as error:
@@ -144,8 +153,7 @@ def _open(key: str, entry: LockEntry, policy: Policy, in_base: bool) -> Link:
         try:
             acceptance = read_statement(entry.envelope, Acceptance).predicate
         except UntrustedError:
-            return Link(sha256(entry.envelope.payload.encode()), None, None, fault)
-    link_id = sha256(payload_of(entry.envelope))
+            return Link(link_id, None, None, fault)
     signed = (entry_key(acceptance.case, acceptance.environment_id), acceptance.roots)
     if signed != (key, entry.manifest and entry.manifest.roots):
         return Link(link_id, acceptance, None, "it was edited, and is not what the approver signed")

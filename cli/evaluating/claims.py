@@ -1,4 +1,4 @@
-"""eval zoo validate, readiness and evidence."""
+"""eval zoo validate, readiness and needs."""
 
 from collections import Counter
 from pathlib import Path
@@ -129,7 +129,7 @@ def readiness_command(
     return int(not ok)
 
 
-@click.command("evidence")
+@click.command("needs")
 @click.option("--base", required=True, metavar="REV", help="The branch that HEAD is to join.")
 @click.option("--evidence", multiple=True, metavar="FILE", help="As for `wfledger verify`.")
 @options.reports
@@ -138,7 +138,7 @@ def readiness_command(
 @_max_age
 @shared.policy
 @as_json
-def evidence_command(
+def needs_command(
     base: str,
     evidence: tuple[str, ...],
     reports: Path,
@@ -151,7 +151,7 @@ def evidence_command(
     """List the evidence that a diff needs. Exit 1 while some is missing.
 
     \b
-      wfledger eval evidence --base main --evidence evidence.json
+      wfledger eval needs --base main --evidence evidence.json
     """
     from ...evaluation.claims.needs import find_needs
     from ...evaluation.claims.readiness import Readiness

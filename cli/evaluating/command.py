@@ -3,7 +3,7 @@
 import click
 
 from .catalogs import preflight_command, tasks_command, zoo_command
-from .claims import evidence_command, readiness_command, validate_command
+from .claims import needs_command, readiness_command, validate_command
 from .metrics import metric_command
 from .results import evaluate_command, plan_command, validate_artifact_command
 from .running import benchmark_requests_command, benchmark_run_command, run_command
@@ -24,6 +24,6 @@ for _command in (benchmark_run_command, benchmark_requests_command, validate_com
 for _command in (
     *(zoo_command, tasks_command, preflight_command, metric_command),
     *(evaluate_command, plan_command, run_command, validate_artifact_command),
-    *(readiness_command, evidence_command),
+    *(readiness_command, needs_command),
 ):
     eval_command.add_command(_command)

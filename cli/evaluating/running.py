@@ -80,7 +80,7 @@ def benchmark_run_command(
     metavar="DIR",
     help="It has the manifest.",
 )
-@click.option("--output", type=PATH, required=True, metavar="FILE", help="JSON Lines.")
+@click.option("--output", "--out", type=PATH, required=True, metavar="FILE", help="JSON Lines.")
 @options.catalog
 @as_json
 def benchmark_requests_command(

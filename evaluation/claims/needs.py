@@ -1,4 +1,4 @@
-"""`eval evidence`: what a diff needs as evidence, by the kind of each change, and what it has."""
+"""`eval needs`: what a diff needs as evidence, by the kind of each change, and what it has."""
 
 import os
 import shlex
@@ -21,8 +21,9 @@ from ...verifier.admission import admit
 from ...verifier.dependencies import DOCUMENTATION, Dependencies
 from ...verifier.gate import verify
 from ...verifier.planner import Plan, plan
-from ...verifier.project import load_base, load_head, trusted_policy
+from ...verifier.project import load_base, load_head
 from ...verifier.suites import suite_problems
+from ...verifier.trust import trusted_policy
 from ..catalog import Catalog
 from ..entries import BenchmarkEntry
 from ..results.generating import cases_of

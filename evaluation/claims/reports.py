@@ -20,7 +20,7 @@ from ...schemas.paths import relative_path
 from ...schemas.records import canonical, pretty
 from ...schemas.scores import EntryKind, Outcome, Stage, Validation
 from ...schemas.statements import Envelope
-from ...verifier.project import find_policy
+from ...verifier.trust import find_policy
 from ..names import folder_name
 
 FORMAT, FILE = "wfledger.validation", "report.json"

@@ -144,7 +144,7 @@ class Validator:
         yield Stage(name="references", status="skipped" if unapproved else "passed", reason=reason)
         ledger = self._recording.ledger or Ledger.locate(None)
         done = replay(
-            cases, python=python, key=self._key.path, ledger=ledger.folder, progress=progress
+            cases, python=python, key=self._key.path, ledger=ledger.folder, _progress=progress
         )
         self._recording.warnings += done.warnings
         bad = {name: case for name, case in done.cases.items() if case.problems}

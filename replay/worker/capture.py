@@ -1,7 +1,7 @@
 """Flattens what a model returns into named outputs, each written at once to its own file.
 
-Nothing is dropped in silence but None and attributes that start with `_`: a value that cannot be
-captured is an error, since a change in it would pass unseen.
+Nothing is dropped in silence but None and private attributes: a value that cannot be captured is
+an error, since a change in it would pass unseen.
 """
 
 import dataclasses
@@ -13,6 +13,7 @@ import os
 import shutil
 import sys
 import time
+from collections import UserDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -50,6 +51,8 @@ class Capture:
             self.add(f"{name}._fields", " ".join(value._fields))  # Its items go by position.
         if id(value) in parents or len(parents) > MAX_DEPTH:
             raise _refusal(name, f"contains itself, or nests deeper than {MAX_DEPTH}")
+        for attribute, data in _overlooked(value):
+            self.add(f"{name}.{attribute}", data, (*parents, id(value)))
         if (text := _as_text(value, nested=bool(parents))) is not None:
             dtype = "path" if isinstance(value, os.PathLike) or _names_a_file(text) else "str"
             for path, alias in self._aliases:
@@ -187,6 +190,37 @@ def _members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield "", value.getvalue()
     else:
         yield from _attributes(name, value)
+
+
+def _overlooked(value: Any) -> Iterator[tuple[str, Any]]:
+    """Data that is neither an item nor a public attribute: what a container has besides its items,
+    and what an object keeps as `_name` behind a property `name`. No property is run."""
+    if isinstance(value, type | enum.Enum) or not isinstance(
+        held := getattr(value, "__dict__", None), dict
+    ):
+        return
+    items = {str(key) for key in value} if isinstance(value, Mapping) else set()
+    for key, data in sorted(held.items(), key=lambda item: str(item[0])):
+        name = str(key).removeprefix("_")
+        if key == name:
+            wanted = isinstance(value, Mapping | list | tuple) and (
+                name,
+                isinstance(value, UserDict),
+            ) != ("data", True)
+        else:
+            wanted = isinstance(getattr(type(value), name, None), property) and name not in held
+        if wanted and name not in items and not name.startswith("_") and _is_data(data):
+            yield name, data
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return all(map(_is_scalar_or_array, value.values() if isinstance(value, dict) else value))
+    return _is_scalar_or_array(value)
+
+
+def _is_scalar_or_array(value: Any) -> bool:
+    return isinstance(value, str | bytes | int | float | complex) or hasattr(value, "__array__")
 
 
 def _array_like(name: str, value: Any) -> Iterator[tuple[str, Any]]:

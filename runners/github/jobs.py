@@ -13,7 +13,7 @@ from ...schemas.errors import InputError, WfledgerError, some
 from ...schemas.paths import matches
 from ...schemas.records import Result, canonical, pretty
 from ...verifier import Verdict, plan, verify
-from ...verifier.project import protected_tip
+from ...verifier.trust import protected_tip
 from ..progress import Progress
 from .fetching import Fetched, fetch
 from .runs import CONTROL_REF, base_on_github, control_settings

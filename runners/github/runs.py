@@ -9,7 +9,7 @@ import msgspec
 
 from ...ledger.git import Commit, Git
 from ...schemas.errors import InputError
-from ...verifier.project import protected_tip
+from ...verifier.trust import protected_tip
 from .api import GitHub
 
 CONTROL_REF, WORKFLOW_PATH = "INFERENCE_EVIDENCE_CONTROL_REF", "INFERENCE_EVIDENCE_WORKFLOW_PATH"

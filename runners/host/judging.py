@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...schemas import entries
 from ...schemas.host_report import CaseReport
 from ...schemas.manifest import Manifest
-from ...verifier.evidence import Run
+from ...verifier.evidence import AttestedRun
 from ...verifier.references import Reference
 from ..recorder import Recorder
 from ..replaying import compare
@@ -14,7 +14,11 @@ from .preflight import Job
 
 
 def judge_case(
-    recorder: Recorder, job: Job, run: entries.Run, claims: list[Run], imported: Comparison | None
+    recorder: Recorder,
+    job: Job,
+    run: entries.Run,
+    claims: list[AttestedRun],
+    imported: Comparison | None,
 ) -> CaseReport:
     ours = compare(recorder, run, claims, job.references, reused=False)
     report = CaseReport(

@@ -1,6 +1,7 @@
 """`wfledger gc`: remove old objects. Entries are never removed, and neither is a reference's."""
 
 import json
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -46,14 +47,21 @@ def prune(
     store.require()
     if not keep_days >= 0:
         raise InputError(f"--keep-days is {keep_days}", hint="give 0 or more")
-    known = [parse_lock(read_file(path), str(path)) for path in locks] + _repository_locks(locks)
+    known = [parse_lock(read_file(path), str(path)) for path in locks]
+    mentioned, warnings = set[str](), []
+    for data, where in _repository_locks(locks).items():
+        try:
+            known.append(parse_lock(data, where))
+        except InputError as error:  # Anyone's branch may be broken, and must not fill the disk.
+            mentioned |= {digest.decode() for digest in re.findall(rb"[0-9a-f]{64}", data)}
+            warnings.append(f"{error.message}; every object that it mentions is kept")
     store.prepare()
     with store.objects.in_use(alone=True):
         logs, sizes = store.logs(), store.objects.sizes()
         heads = {origin: log.head().size for origin, log in logs.items()}
         entries = [[entry for _, entry in log.entries()] for log in logs.values()]
         kept = set(_kept(entries, known, time.time() - keep_days * 86400))
-        doomed = sorted(sizes.keys() - kept)
+        doomed = sorted(sizes.keys() - kept - mentioned)
         if doomed and not dry_run:
             batches = (tuple(doomed[at : at + _BATCH]) for at in range(0, len(doomed), _BATCH))
             said = [
@@ -68,11 +76,11 @@ def prune(
         bytes=sum(sizes[digest] for digest in doomed),
         kept=len(sizes) - len(doomed),
         dry_run=dry_run,
-        warnings=list(filter(None, [store.catch_up()])),
+        warnings=[*warnings, *filter(None, [store.catch_up()])],
     )
 
 
-def _repository_locks(given: Sequence[Path]) -> list[Entries]:
+def _repository_locks(given: Sequence[Path]) -> dict[bytes, str]:
     """An approver may have accepted this ledger's runs elsewhere, and on any branch."""
     found: dict[bytes | None, str] = {}
     with suppress(HistoryError):
@@ -90,7 +98,7 @@ def _repository_locks(given: Sequence[Path]) -> list[Entries]:
             "nothing here says which outputs are references",
             hint=f"run this in the repository, or pass --lock {LOCK_FILE}",
         )
-    return [parse_lock(data, where) for data, where in found.items() if data]
+    return {data: where for data, where in found.items() if data}
 
 
 def _kept(logs: list[list[kinds.Entry]], locks: list[Entries], since: float) -> Iterator[str]:

@@ -11,7 +11,7 @@ from ...ledger.store import PULLING, Ledger, log_name
 from ...ledger.uses import Use, object_uses
 from ...schemas.config import Policy
 from ...schemas.errors import InputError, LedgerError, some
-from ...verifier.project import find_policy
+from ...verifier.trust import find_policy
 from .following import HeadTrust, compare_heads, follow, memory_of
 from .segments import LedgerLog, RemoteLog, StoredLog, head_of, ledger_at, object_name, stored_logs
 from .stores import Folder, Store, in_parallel, open_store

@@ -15,13 +15,27 @@ from pathlib import Path
 from evaluating import SPEED, save
 from support import MATRIX, Repo
 from wfledger.ledger import query
+from wfledger.schemas.records import sha256
 
 MODEL = """
+    import collections, dataclasses, enum, os, pathlib
     import numpy as np
 
+    @dataclasses.dataclass
+    class Pose:
+        matrix: list
+
     def run(weights, out):
+        open(os.environ["NOTES"]).close()
         np.save(f"{out}/depth.npy", np.ones(2))
-        return {"y": np.load(weights) * 2, "name": "né"}
+        return {
+            "y": np.load(weights) * 2,
+            "scalars": [True, 1, 1.5, 1j, 2**70, "né", b"0", None, enum.Enum("Kind", "A").A],
+            "pair": collections.namedtuple("Pair", "a b")(np.float16(1), np.ones((2, 1), ">i2").T),
+            "pose": Pose([[1, 0], [0.5, 1]]),
+            "masked": np.ma.array([1, 2], mask=[0, 1]),
+            "file": pathlib.Path(out, "depth.npy"),
+        }
     """
 CASE = {
     "target": "model:run",
@@ -31,9 +45,14 @@ CASE = {
 }
 
 
+def row_digests(rows):
+    return sorted(sha256(json.dumps(row, default=str).encode())[:8] for row in rows)
+
+
 def freeze(out, scratch):
     repo = Repo.create(scratch / "repo")
     repo.set_weights(0)
+    os.environ["NOTES"] = str(save(scratch / "notes.txt", "undeclared"))
     save(repo.root / "benchmarks/catalog/speed.yaml", SPEED)
     repo.commit(
         {
@@ -69,13 +88,15 @@ def freeze(out, scratch):
     )
     repo.git("bundle", "create", out / "repository.bundle", "main", "change")
     shutil.copy(repo.key, scratch / "kept")
+    shutil.copytree(repo.root / "weights", scratch / "kept/weights")
     shutil.copy(repo.root / "wfledger.lock", out)
     shutil.copytree(repo.ledger, scratch / "kept/ledger")
     shutil.copytree(repo.root / "validation", scratch / "kept/validation")
     shutil.make_archive(out / "stored", "xztar", scratch / "kept")
     views = {view: query(f"from {view}", ledger=repo.ledger) for (view,) in repo.sql("show tables")}
     tables = {
-        view: {"columns": table.columns, "rows": len(table.rows)} for view, table in views.items()
+        view: {"columns": table.columns, "rows": row_digests(table.rows)}
+        for view, table in views.items()
     }
     (out / "views.json").write_text(json.dumps(tables) + "\n")
 
@@ -84,5 +105,5 @@ if __name__ == "__main__":
     (folder := Path(sys.argv[1]).absolute()).mkdir()
     for role in ("AUTHOR", "COMMITTER"):
         os.environ |= {f"GIT_{role}_NAME": "Test", f"GIT_{role}_EMAIL": "test@example.invalid"}
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory(prefix="frozen-") as temporary:
         freeze(folder, Path(temporary))

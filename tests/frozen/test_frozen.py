@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from frozen.freeze import row_digests
 from support import Repo, results
 from wfledger.attest.keys import load_key, load_public_key
 from wfledger.verifier import check_receipt
@@ -19,13 +20,15 @@ def frozen(request):
 
 
 @pytest.fixture
-def old(frozen, tmp_path):
+def old(frozen, tmp_path, monkeypatch):
+    monkeypatch.setenv("NOTES", str(frozen / "views.json"))
     Repo(tmp_path).git("clone", "-q", "--branch", "change", frozen / "repository.bundle", "repo")
     shutil.unpack_archive(frozen / "stored.tar.xz", tmp_path, filter="data")
     repo = Repo(tmp_path / "repo")
     repo.git("branch", "main", "origin/main")
     shutil.copy(tmp_path / "key.pem", repo.key)
     shutil.move(tmp_path / "ledger", repo.ledger)
+    shutil.move(tmp_path / "weights", repo.root)
     return repo
 
 
@@ -44,12 +47,26 @@ def test_its_lock_evidence_receipt_and_report_verify(frozen, old):
 def test_its_ledger_is_whole_and_goes_on(frozen, old):
     for view, table in json.loads((frozen / "views.json").read_text()).items():
         columns = ", ".join(f'"{name}"' for name in table["columns"])
-        assert len(old.sql(f"select {columns} from {view}")) == table["rows"], view
+        assert row_digests(old.sql(f"select {columns} from {view}")) == table["rows"], view
     old.cli("fsck", "--deep", "--checkpoint", frozen / "receipt.json")
-    old.set_weights(0)
     old.approve("net")
     assert old.gate().passed
     old.cli("fsck", "--deep", "--checkpoint", frozen / "receipt.json")
+
+
+def test_a_replay_today_records_what_its_reference_has(old):
+    """The facts' values are this machine's. Their names, and all else, must not move."""
+    entries = json.loads(old.read("wfledger.lock"))["references"].values()
+    (accepted,) = (entry["manifest"] for entry in entries if "manifest" in entry)
+    old.replay("net")
+    lists = json.loads(old.evidence.read_text())["lists"]
+    assert [*lists["recipes"].values()] == [accepted["recipe"]]
+    assert [*lists["outputs"].values()] == [accepted["outputs"]]
+    assert [
+        part in lists["files"].values() for part in (accepted["assets"], accepted["sources"])
+    ] == [True, True]
+    (environment,) = lists["environments"].values()
+    assert environment["facts"].keys() == accepted["environment"]["facts"].keys()
 
 
 def test_what_it_pushed_can_be_pulled(old):

@@ -1,8 +1,8 @@
 """The verifier's conditions, and a pytest plug-in that watches them or disables one.
 
-A condition is the test of an `if` that raises, returns, yields or notes a problem, or each side of
-its `or`; disabled, it is never true. Or it is one side of an `and` that is returned, or the
-comparison that is; disabled, that is always true.
+The test of an `if` that raises, returns, yields or notes a problem is disabled by being never true,
+each side of an `or` in turn. Any other test is disabled by being always true, each side of an `and`
+in turn: that of another `if`, of a comprehension, or in what a function returns.
 """
 
 import ast
@@ -21,8 +21,10 @@ CORE = (
         for name in ("admission", "attempts", "checks", "equality", "evidence")
     ),
     *(f"verifier/{name}.py" for name in ("gate", "receipts", "references", "suites")),
-    "schemas/contracts.py",
+    *("ledger/merkle.py", "schemas/contracts.py", "verifier/trust.py"),
 )
+# These only word a message or a warning.
+ADVICE = ("_doubts", "_fix", "_undeclared")
 
 
 class Marker(ast.NodeTransformer):
@@ -31,11 +33,13 @@ class Marker(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node):
         self.function = node.name
-        return self.generic_visit(node)
+        return node if node.name in ADVICE else self.generic_visit(node)
 
     def visit_If(self, node):
         if any(map(_decides, node.body)):
             node.test = self._each(node.test, ast.Or, False)
+        else:
+            node.test = self._each(node.test, ast.And, True)
         return self.generic_visit(node)
 
     def visit_Return(self, node):
@@ -43,7 +47,13 @@ class Marker(ast.NodeTransformer):
             getattr(node.value, "op", None), ast.And
         ):
             node.value = self._each(node.value, ast.And, True)
-        return node
+        elif isinstance(node.value, ast.IfExp):
+            node.value.test = self._each(node.value.test, ast.And, True)
+        return self.generic_visit(node)
+
+    def visit_comprehension(self, node):
+        node.ifs = [self._each(test, ast.And, True) for test in node.ifs]
+        return self.generic_visit(node)
 
     def _each(self, test, joint, disabled):
         if isinstance(test, ast.BoolOp) and isinstance(test.op, joint):
@@ -59,7 +69,7 @@ class Marker(ast.NodeTransformer):
 
 def _decides(statement):
     text = ast.unparse(statement)
-    return text.startswith(("raise", "return", "yield", "fault =")) or any(
+    return text.startswith(("raise", "return", "yield", "fault =", "continue")) or any(
         words in text.partition("(")[0] for words in ("problems", "failures.append", "found.append")
     )
 

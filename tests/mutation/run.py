@@ -30,6 +30,10 @@ SUITE = [
         "sequences",
         "claims",
         "journal",
+        "merkle",
+        "mirroring",
+        "declarations",
+        "conditions",
     )
 ]
 

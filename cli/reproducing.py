@@ -16,7 +16,7 @@ from .progress import run_options
 
 
 @click.command("sweep")
-@click.argument("case_id", metavar="CASE")
+@click.argument("case_id", metavar="CASE", shell_complete=options.case_ids)
 @click.option("--seeds", type=click.IntRange(1), default=4, metavar="N", help="[default: 4]")
 @click.option(
     "--set",
