@@ -144,7 +144,7 @@ from (
         "samples": "bigint"
     }]')) as v
     from private.said where kind = 'scores'
-) order by origin, log_index, metric_id;
+) order by origin, log_index, v.metric_id;
 
 create view score_inputs as
 select predicate ->> 'evaluation_id' as evaluation_id, v.name, v.sha256, v.size
