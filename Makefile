@@ -4,10 +4,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 TOOLS := $(CURDIR)/.tools
+VISION := $(TOOLS)/vision
 CONDA_EXE ?= $(firstword $(foreach name,micromamba mamba conda,$(shell sh -c "command -v $(name)")))
 CREATE = $(CONDA_EXE) create --yes --quiet --override-channels --channel conda-forge --prefix
 
-.PHONY: demo test test-cuda test-integration test-vectors lint schemas clean chromium
+.PHONY: demo test test-cuda test-integration test-metrics test-vectors lint schemas clean chromium
 
 demo: $(VENV)/.core
 	$(BIN)/wfledger demo
@@ -16,9 +17,14 @@ demo: $(VENV)/.core
 test: $(VENV)/.test $(VENV)/tests.pem
 	$(BIN)/wfledger tests run --key $(VENV)/tests.pem --ledger $(VENV)/ledger -- -n auto
 
-test-integration: $(VENV)/.test $(VENV)/.integration $(TOOLS)/.done
+test-integration: $(VENV)/.test $(VENV)/.integration $(TOOLS)/.done $(if $(ARGS),,test-metrics)
 	@command -v chromium >/dev/null || command -v google-chrome >/dev/null || $(MAKE) chromium
-	$(BIN)/pytest -n 2 tests/integration $(ARGS)
+	$(BIN)/pytest -n 2 tests/integration --ignore-glob '*/test_metric*' $(ARGS)
+
+# PyPI's torchvision needs a CUDA build of torch. conda-forge's does not, but needs its own libstdc++.
+test-metrics: $(VENV)/.test $(VENV)/.metrics $(VISION)/.done
+	PYTHONPATH=$$(echo $(VISION)/lib/python3*/site-packages) LD_LIBRARY_PATH=$(VISION)/lib \
+	  $(BIN)/pytest tests/integration/test_metric*.py $(ARGS)
 
 # Fails where there is no GPU, so that a skipped suite never looks like a passed one.
 test-cuda: $(VENV)/.test $(VENV)/.integration
@@ -47,7 +53,7 @@ $(VENV)/.core: pyproject.toml
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.integration: $(VENV)/.%: $(VENV)/.core
+$(VENV)/.test $(VENV)/.lint $(VENV)/.integration $(VENV)/.metrics: $(VENV)/.%: $(VENV)/.core
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@
 
@@ -65,4 +71,13 @@ $(TOOLS)/.done:
 	  $(CREATE) $(TOOLS)/python$$version python=$$version pip && \
 	  $(TOOLS)/python$$version/bin/python -m pip install --quiet numpy || exit 1; \
 	done
+	touch $@
+
+$(VISION)/.done: $(VENV)/.core
+	@test -n "$(CONDA_EXE)" || { echo "Install micromamba, to fetch torchvision." >&2; exit 1; }
+	rm -rf $(VISION)
+	minor=$$($(BIN)/python -c 'import sys; print(sys.version_info.minor)') && \
+	  $(CREATE) $(VISION) --no-deps libgcc libstdcxx "torchvision=0.28.*=cpu_py3$$minor*" && \
+	  $(BIN)/python -m pip install --quiet --no-deps --group metrics-vision \
+	    --target $(VISION)/lib/python3.$$minor/site-packages
 	touch $@

@@ -1,17 +1,24 @@
 """eval metric."""
 
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
 import click
+import msgspec
 
 from ...evaluation.metrics.registry import Metric, default_metric_registry, validate_metric_ids
+from ...ledger.files import prepare_output, write_atomically
 from .. import options
-from ..output import emit, say
+from ..output import emit, say, tell, warn
 
 _DIRECTIONS = {True: "higher is better", False: "lower is better", None: "no direction"}
 
 
 @click.group("metric")
 def metric_command() -> None:
-    """The metric registry."""
+    """List, compute and compare metrics."""
 
 
 @metric_command.command("list")
@@ -23,7 +30,7 @@ def metric_list(as_json: bool) -> int:
         emit([entry.describe() for entry in entries])
     else:
         for entry in entries:
-            say(f"{_usage(entry):28} {entry.family:17} {entry.description}")
+            say(f"{_usage(entry):27} {entry.family:17} {entry.description}")
     return 0
 
 
@@ -32,13 +39,18 @@ def metric_list(as_json: bool) -> int:
 @options.as_json
 def metric_show(name: str, as_json: bool) -> int:
     """Describe one metric, by its id or an alias."""
+    from ...evaluation.metrics.computing import own_options
+
     entry = default_metric_registry().get(name)
+    own = own_options(entry)
     if as_json:
-        emit(entry.describe())
+        emit(entry.describe() | {"options": own})
     else:
         say(f"{_usage(entry)}: {entry.description}")
         say(f"  {entry.family}, {_DIRECTIONS[entry.higher_is_better]}")
         say(f"  aliases: {', '.join(entry.aliases) or 'none'}; tags: {', '.join(entry.tags)}")
+        for option, default in own.items():
+            say(f"  --set {option}={json.dumps(default)}")
     return 0
 
 
@@ -56,6 +68,111 @@ def metric_validate(names: tuple[str, ...], as_json: bool) -> int:
         for error in found["errors"].values():
             say(error, colour="red")
     return int(not found["ok"])
+
+
+@metric_command.command("compute")
+@click.argument("name", metavar="ID")
+@click.option(
+    "--reference", metavar="PATH", help="Real images, videos, features, boxes or prompts."
+)
+@click.option("--generated", metavar="PATH", required=True, help="What is scored.")
+@click.option(
+    "--backbone",
+    "--feature-extractor",
+    "feature_extractor",
+    metavar="NAME",
+    help="A substitute for the metric's own network. The result gets another id.",
+)
+@click.option("--weights", metavar="PATH", help="The backbone's: a path, or hf://ORG/NAME.")
+@click.option("--device", help="Where the backbone runs. [default: cpu]")
+@click.option("--batch-size", type=int, help="Frames at a time. [default: 32]")
+@click.option("--seed", type=int, help="For metrics that draw samples. [default: 2020]")
+@click.option("--max-samples", type=int, help="Use only the first files or rows of each side.")
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="An option that `show` lists."
+)
+@click.option("--no-cache", is_flag=True, help="Read every file, and extract every feature anew.")
+@click.option("--out", type=options.PATH, metavar="FILE", help="Write the JSON here too.")
+@options.ledger
+@options.key
+@options.as_json
+def metric_compute(
+    name: str,
+    settings: tuple[str, ...],
+    no_cache: bool,
+    out: Path | None,
+    ledger: str | None,
+    key: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> int:
+    """Compute one metric, and sign it into the ledger if there is one."""
+    from ...evaluation.metrics.computing import compute_metric
+    from ...evaluation.metrics.results import record
+    from ...evaluation.recording import Recording
+
+    given = {flag: value for flag, value in flags.items() if value is not None}
+    given |= {"cache": not no_cache} | dict(map(_setting, settings))
+    if out:
+        if out.exists() and any(_is_same(out, value) for value in given.values()):
+            raise click.BadParameter(f"{out} is one of the inputs", param_hint="--out")
+        prepare_output(out)
+    recording = Recording(ledger, key)
+    result = compute_metric(name, **given)
+    if out:
+        write_atomically(out, result.to_json())
+    if record(result, recording):
+        tell("recorded in the ledger")
+    warn(result.warnings + recording.warnings)
+    if as_json:
+        emit(msgspec.Raw(result.to_json()))
+        return 0
+    say(f"{result.metric_id}: {result.value:.6g} ({_DIRECTIONS[result.higher_is_better]})")
+    for part, value in result.values.items():
+        say(f"  {part}: {value:.6g}")
+    for side, found in result.inputs.items():
+        say(f"  {side}: {found.count} samples, {found.sha256[:12]}")
+    if backbone := result.backbone:
+        say(f"  {backbone.name}: {backbone.preprocessing}; weights {backbone.weights_sha256!s:.12}")
+    return 0
+
+
+@metric_command.command("compare")
+@click.argument("first", type=options.PATH)
+@click.argument("second", type=options.PATH)
+@options.as_json
+def metric_compare(first: Path, second: Path, as_json: bool) -> int:
+    """Compare two results of `compute`. Warn, and exit 1, if they are unlike."""
+    from ...evaluation.metrics.results import compare, read_result
+
+    results = read_result(first), read_result(second)
+    found = compare(*results)
+    warn(found.warnings)
+    if as_json:
+        emit(found)
+    else:
+        for path, result in zip((first, second), results, strict=True):
+            say(f"{path}: {result.metric_id} {result.value:.6g}")
+        direction = _DIRECTIONS[results[0].higher_is_better]
+        change = "" if found.change is None else f": {found.change:+.6g} ({direction})"
+        say(f"comparable{change}" if found.comparable else "not comparable")
+    return int(not found.comparable)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise click.BadParameter(f"{text!r} is not NAME=VALUE", param_hint="--set")
+    name = name.strip().replace("-", "_")
+    with suppress(ValueError):
+        return name, json.loads(value)
+    return name, value
+
+
+def _is_same(path: Path, other: object) -> bool:
+    with suppress(OSError):
+        return isinstance(other, str) and path.samefile(other)
+    return False
 
 
 def _usage(entry: Metric) -> str:

@@ -4,28 +4,116 @@ from typing import TYPE_CHECKING
 
 from ...schemas.lazy import lazy_names
 
+__all__ = [
+    "Extractor",
+    "Metric",
+    "MetricResult",
+    "compare_metric_results",
+    "compute_clean_fid",
+    "compute_clip_fid",
+    "compute_cmmd",
+    "compute_dino_similarity",
+    "compute_distribution_metrics",
+    "compute_dreamsim",
+    "compute_fid",
+    "compute_fid_vid",
+    "compute_fsim",
+    "compute_fvd_from_frame_dirs",
+    "compute_fvd_from_numpy",
+    "compute_fvmd",
+    "compute_fwd",
+    "compute_improved_precision_recall",
+    "compute_inception_score",
+    "compute_jedi_from_features",
+    "compute_kid",
+    "compute_lpips",
+    "compute_lqs",
+    "compute_mean_rarity_score",
+    "compute_metric",
+    "compute_mind",
+    "compute_ms_ssim",
+    "compute_object_wise_consistency",
+    "compute_perceptual_bundle",
+    "compute_ppl",
+    "compute_precision_recall",
+    "compute_psnr",
+    "compute_realism_score",
+    "compute_scene_fid",
+    "compute_ssim",
+    "compute_swav_fid",
+    "compute_vendi_score",
+    "create_existing_results_metric",
+    "default_metric_registry",
+    "get_score_model",
+    "list_metric_registry_entries",
+    "register_feature_extractor",
+    "summarize_distribution_metrics",
+    "validate_metric_ids",
+]
+
 if TYPE_CHECKING:
+    from .backbones.catalog import register_feature_extractor
+    from .backbones.extractor import Extractor
+    from .computing import compute_metric
+    from .functions import (
+        compute_clean_fid,
+        compute_clip_fid,
+        compute_cmmd,
+        compute_dino_similarity,
+        compute_distribution_metrics,
+        compute_dreamsim,
+        compute_fid,
+        compute_fid_vid,
+        compute_fsim,
+        compute_fvd_from_frame_dirs,
+        compute_fvd_from_numpy,
+        compute_fvmd,
+        compute_fwd,
+        compute_improved_precision_recall,
+        compute_inception_score,
+        compute_jedi_from_features,
+        compute_kid,
+        compute_lpips,
+        compute_lqs,
+        compute_mean_rarity_score,
+        compute_mind,
+        compute_ms_ssim,
+        compute_object_wise_consistency,
+        compute_perceptual_bundle,
+        compute_ppl,
+        compute_precision_recall,
+        compute_psnr,
+        compute_realism_score,
+        compute_scene_fid,
+        compute_ssim,
+        compute_swav_fid,
+        compute_vendi_score,
+        summarize_distribution_metrics,
+    )
     from .registry import (
         Metric,
         default_metric_registry,
         list_metric_registry_entries,
         validate_metric_ids,
     )
+    from .results import MetricResult, compare_metric_results
     from .samples import create_existing_results_metric
+    from .scoring import get_score_model
 else:
     __getattr__ = lazy_names(
         __name__,
-        Metric=".registry",
-        create_existing_results_metric=".samples",
-        default_metric_registry=".registry",
-        list_metric_registry_entries=".registry",
-        validate_metric_ids=".registry",
+        **dict.fromkeys(__all__, ".functions")
+        | {
+            "register_feature_extractor": ".backbones.catalog",
+            "Extractor": ".backbones.extractor",
+            "compute_metric": ".computing",
+            "Metric": ".registry",
+            "default_metric_registry": ".registry",
+            "list_metric_registry_entries": ".registry",
+            "validate_metric_ids": ".registry",
+            "MetricResult": ".results",
+            "compare_metric_results": ".results",
+            "create_existing_results_metric": ".samples",
+            "get_score_model": ".scoring",
+        },
     )
-
-__all__ = [
-    "Metric",
-    "create_existing_results_metric",
-    "default_metric_registry",
-    "list_metric_registry_entries",
-    "validate_metric_ids",
-]

@@ -1,0 +1,216 @@
+"""Every extractor by name: ours, those of the entry points `wfledger.extractors`, and others."""
+
+import re
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from ....schemas.errors import InputError, suggest
+from ...plugins import load_plugins
+from . import convolutional, pretrained
+from .dreamsim import load_dreamsim
+from .exported import load_exported
+from .extractor import Backbone, Extractor
+
+_TRANSFORMERS = ("torch", "transformers", "PIL")
+_PROCESSOR = "the model's own processor, through Pillow"
+_VGG16: dict[str, Any] = {
+    "variable": "vgg16",
+    "wanted": "torchvision's vgg16-397923af.pth",
+    "published": "397923af",
+}
+_INCEPTION = Backbone(
+    name="inception-v3-compat",
+    load=partial(convolutional.load_inception, convolutional.legacy_resize),
+    preprocessing="299x299, TensorFlow 1 bilinear",
+    libraries=("torch", "torch_fidelity"),
+    tasks=frozenset({"images", "logits"}),
+    variable="inception",
+    wanted="torch-fidelity's weights-inception-2015-12-05-6726825d.pth",
+    published="6726825d",
+    logits=1008,
+)
+
+
+def _dinov2(kind: str, width: int, published: str, size: int = 224) -> Backbone:
+    return Backbone(
+        name=f"dinov2-{kind}" if size == 224 else f"dinov2-{kind}-{size}",
+        load=partial(pretrained.load_dinov2, width, size),
+        preprocessing="224x224, Pillow bicubic"
+        if size == 224
+        else f"shorter side {size}, Pillow bilinear, centre crop",
+        weights=f"hf://facebook/dinov2-{kind}",
+        libraries=_TRANSFORMERS,
+        variable=f"dinov2-{kind}",
+        published=published,
+    )
+
+
+def _dual(name: str, repository: str, kind: str, patch: int, size: int) -> Backbone:
+    facts = {"vision_config.patch_size": patch, "vision_config.image_size": size}
+    return Backbone(
+        name=name,
+        load=partial(pretrained.DualEncoder, {"model_type": kind} | facts),
+        preprocessing=_PROCESSOR,
+        weights=f"hf://{repository}",
+        libraries=_TRANSFORMERS,
+        tasks=frozenset({"images", "similarity"}),
+    )
+
+
+def _lpips(net: str, **weights: Any) -> Backbone:
+    return Backbone(
+        name=f"lpips-{net}",
+        load=partial(convolutional.load_lpips, net),
+        preprocessing="not resized",
+        libraries=("torch", "torchvision", "torchmetrics"),
+        tasks=frozenset({"distance"}),
+        **weights,
+    )
+
+
+BACKBONES = (
+    _INCEPTION,
+    replace(
+        _INCEPTION,
+        name="inception-v3-clean",
+        load=partial(convolutional.load_inception, convolutional.clean_resize),
+        preprocessing="299x299, Pillow bicubic on floats",
+        libraries=("torch", "torch_fidelity", "PIL"),
+    ),
+    Backbone(
+        name="vgg16",
+        load=convolutional.load_vgg16,
+        preprocessing="224x224, TensorFlow 1 bilinear",
+        libraries=("torch", "torchvision", "torch_fidelity"),
+        **_VGG16,
+    ),
+    Backbone(
+        name="swav-resnet50",
+        load=convolutional.load_swav,
+        preprocessing="shorter side 224, Pillow bilinear",
+        libraries=("torch", "torchvision", "PIL"),
+        wanted="SwAV's swav_800ep_pretrain.pth.tar",
+    ),
+    _dinov2("small", 384, "ae1e99fcefd534ed"),
+    _dinov2("base", 768, "d73036b56966966d"),
+    _dinov2("large", 1024, "399fba97a95f22c3"),
+    _dinov2("base", 768, "d73036b56966966d", 518),
+    _dual("clip-vit-b-32", "openai/clip-vit-base-patch32", "clip", 32, 224),
+    _dual("clip-vit-l-14-336", "openai/clip-vit-large-patch14-336", "clip", 14, 336),
+    replace(
+        _dual("siglip-base", "google/siglip-base-patch16-224", "siglip", 16, 224),
+        tasks=frozenset({"images", "similarity", "match"}),
+        published="2c63cb7d1f2e95ba",
+    ),
+    Backbone(
+        name="blip2-itm",
+        load=partial(pretrained.Matcher, {"model_type": "blip-2"}),
+        preprocessing=_PROCESSOR,
+        weights="hf://Salesforce/blip2-itm-vit-g",
+        libraries=_TRANSFORMERS,
+        tasks=frozenset({"match"}),
+    ),
+    Backbone(
+        name="smolvlm-256m",
+        load=partial(pretrained.Answerer, {"model_type": "idefics3"}),
+        preprocessing=f"{_PROCESSOR}, not split into tiles",
+        weights="hf://HuggingFaceTB/SmolVLM-256M-Instruct",
+        libraries=_TRANSFORMERS,
+        tasks=frozenset({"answer"}),
+        published="74dea5904032e5ae",
+    ),
+    Backbone(
+        name="vlm",
+        load=partial(pretrained.Answerer, {}),
+        preprocessing=f"{_PROCESSOR}, not split into tiles",
+        libraries=_TRANSFORMERS,
+        tasks=frozenset({"answer"}),
+    ),
+    _lpips(
+        "alex",
+        variable="alexnet",
+        wanted="torchvision's alexnet-owt-7be5be79.pth",
+        published="7be5be79",
+    ),
+    _lpips("vgg", **_VGG16),
+    Backbone(
+        name="dreamsim-ensemble",
+        load=load_dreamsim,
+        preprocessing="224x224, Pillow bicubic",
+        libraries=("torch", "dreamsim", "peft", "PIL"),
+        variable="dreamsim",
+        wanted="the `cache_dir` that the dreamsim library has filled",
+    ),
+    Backbone(
+        name="i3d",
+        load=convolutional.load_i3d,
+        preprocessing="224x224, torch bilinear, in [-1, 1]",
+        libraries=("torch", "cdfvd"),
+        tasks=frozenset({"clips"}),
+        wanted="VideoGPT's i3d_pretrained_400.pt",
+    ),
+    Backbone(
+        name="exported",
+        load=load_exported,
+        preprocessing="not resized, channels first, in [0, 1]",
+        libraries=("torch",),
+        tasks=frozenset({"images", "clips", "logits"}),
+        wanted="a TorchScript file",
+    ),
+)
+_FEATURES = frozenset({"images", "clips", "logits"})
+
+
+def register_feature_extractor(extractor: Extractor) -> None:
+    """Lets this process use it by name. It cannot take the name of one of wfledger's."""
+    _known()[_custom(extractor).name] = extractor
+
+
+def find_extractor(chosen: Any, task: str, metric_id: str) -> tuple[Extractor, str]:
+    """By `NAME` or `NAME@DIGEST`, or as an object. Also returns that digest, if any."""
+    fitting = [name for name, known in _known().items() if task in tasks_of(known)]
+    pin = ""
+    if chosen is None:
+        raise InputError(
+            f"{metric_id} has no network of its own",
+            hint="give features as .npy, or `--backbone exported --weights FILE`",
+        )
+    if isinstance(chosen, str):
+        name, _, pin = chosen.strip().lower().partition("@")
+        if not (extractor := _known().get(name) or _known().get(name.replace("_", "-"))):
+            hint = suggest(name, fitting) or f"use one of: {', '.join(fitting)}"
+            raise InputError(f"there is no backbone `{name}`", hint=hint)
+    else:
+        extractor = _custom(chosen)
+    if task not in tasks_of(extractor):
+        raise InputError(
+            f"{metric_id} cannot run on {extractor.name}", hint=f"use one of: {', '.join(fitting)}"
+        )
+    return extractor, pin
+
+
+def tasks_of(extractor: Extractor) -> frozenset[str]:
+    return extractor.tasks if isinstance(extractor, Backbone) else _FEATURES
+
+
+@cache
+def _known() -> dict[str, Extractor]:
+    plugins = load_plugins(
+        "wfledger.extractors", lambda x: isinstance(x, Extractor), "an Extractor"
+    )
+    return {
+        extractor.name: extractor for extractor in (*BACKBONES, *map(_custom, plugins.values()))
+    }
+
+
+def _custom(extractor: Any) -> Extractor:
+    if not isinstance(extractor, Extractor):
+        raise InputError(f"{extractor!r:.60} is no extractor", hint="give a name, or an Extractor")
+    taken = {"features", *(backbone.name for backbone in BACKBONES)}
+    if extractor.name in taken or not re.fullmatch(r"[a-z0-9._-]+", extractor.name):
+        raise InputError(
+            f"an extractor cannot be called `{extractor.name}`",
+            hint="give it a name of its own, in lower case, digits and hyphens",
+        )
+    return extractor

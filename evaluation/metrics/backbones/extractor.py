@@ -1,0 +1,38 @@
+"""What a feature extractor declares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+IMAGES = frozenset({"images"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extractor:
+    """`load(weights, device)` returns a function from a list of samples to a row for each.
+
+    A sample is uint8 [H, W, 3], or [T, H, W, 3] for a video metric. Features are cached under
+    `name`, `preprocessing`, the weights' digest, the versions of `libraries` and the text of the
+    file that defines `load`. Whatever else changes them belongs in `preprocessing`.
+    """
+
+    name: str
+    load: Callable[[Any, str], Any] = field(repr=False)
+    preprocessing: str
+    weights: str | Path | None = None
+    libraries: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backbone(Extractor):
+    """One of ours. `published` starts the SHA-256 of its authors' weights, where that is known.
+
+    `wanted` tells the user which weights to get. The last `logits` columns are not features.
+    """
+
+    tasks: frozenset[str] = IMAGES
+    variable: str | None = None
+    wanted: str = "a folder in the Hugging Face layout"
+    published: str | None = None
+    logits: int = 0

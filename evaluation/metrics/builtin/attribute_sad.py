@@ -1,0 +1,28 @@
+"""Kim et al., 2024."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from ..families import attribute_divergence
+from ..job import Job
+from ..registry import Metric
+
+
+def compute(
+    job: Job, *, attributes: object = None, n_points: Annotated[int, Meta(ge=100)] = 1000
+) -> float:
+    return attribute_divergence(job, attributes, 1, n_points)
+
+
+METRIC = Metric(
+    id="attribute_sad",
+    family="distribution",
+    description="KL divergence of each attribute's strength.",
+    higher_is_better=False,
+    aliases=("sad", "single-attribute-divergence", "semantic-attribute-distance"),
+    tags=("image", "text"),
+    compute=compute,
+    parameter="BACKBONE",
+    optional=True,
+)

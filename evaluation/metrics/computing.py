@@ -1,0 +1,134 @@
+"""From a metric's id and the user's arguments to a result."""
+
+import inspect
+import math
+from collections.abc import Mapping
+from typing import Any, get_type_hints
+
+import msgspec
+import numpy as np
+
+from ...schemas.errors import InputError, suggest
+from .job import SIDES, Job, Options
+from .registry import Metric, default_metric_registry
+from .results import MetricResult
+from .samples import FAMILY as ROWS
+
+# Substitutes that have a name of their own.
+_NAMED = {
+    "fid:clip-vit-b-32": "clip_fid",
+    "fid:dinov2-large": "dinov2_fid",
+    "fid:inception-v3-clean": "clean_fid",
+    "fid:swav-resnet50": "swav_fid",
+}
+# To ignore one of these would be to answer another question than was asked.
+_BINDING = ("feature_extractor", "weights", "max_samples", "samples_resize_and_crop")
+
+
+def compute_metric(
+    metric_id: str, /, reference: Any = None, generated: Any = None, **options: Any
+) -> MetricResult:
+    """Any metric that is not about rows of results, with its provenance."""
+    metric = default_metric_registry().get(metric_id)
+    if metric.family == ROWS:
+        raise InputError(
+            f"{metric.id} scores rows of results",
+            hint=f"use `wfledger eval evaluate --metric {metric_id}`",
+        )
+    if (named := metric_id.partition(":")[2].strip()) not in ("", "features"):
+        if options.get("feature_extractor") not in (None, named):
+            raise InputError(f"`{metric_id}` names a backbone already", hint="name it once")
+        options["feature_extractor"] = named
+    common, own, settings = _sort_options(metric, options)
+    job = Job(metric.id, dict(zip(SIDES, (reference, generated), strict=True)), common)
+    with np.errstate(all="ignore"):
+        values = _values(metric, metric.compute(job, **own))
+    _check_use(job)
+    full_id = f"{metric.id}:{job.substitute}" if job.substitute else metric.id
+    return MetricResult(
+        metric_id=_NAMED.get(full_id, full_id),
+        value=next(iter(values.values())),
+        values=values if len(values) > 1 else {},
+        higher_is_better=metric.higher_is_better,
+        inputs=job.inputs,
+        backbone=job.model.provenance if job.model else None,
+        settings=settings | job.settings,
+        seed=common.seed if "seed" in job.used else None,
+        device=common.device if "device" in job.used else "cpu",
+        libraries=dict(sorted(job.libraries.items())),
+        extracted=job.extracted,
+        cached=job.cached,
+        warnings=list(dict.fromkeys(job.warnings)),
+        per_sample=job.per_sample,
+    )
+
+
+def own_options(metric: Metric) -> dict[str, Any]:
+    """The keyword-only arguments of its function, with their defaults."""
+    parameters = inspect.signature(metric.compute).parameters.values()
+    return {
+        p.name: None if p.default is p.empty else p.default
+        for p in parameters
+        if p.kind == p.KEYWORD_ONLY
+    }
+
+
+def _sort_options(
+    metric: Metric, given: dict[str, Any]
+) -> tuple[Options, dict[str, Any], dict[str, Any]]:
+    """The common ones, the metric's own, and of those the settings: an `object` is an input."""
+    own, common = own_options(metric), {}
+    kinds = get_type_hints(Options, include_extras=True)
+    kinds |= get_type_hints(metric.compute, include_extras=True)
+    for name, value in given.items():
+        if name not in own and name not in Options.__struct_fields__:
+            raise InputError(
+                f"{metric.id} has no option `{name}`",
+                hint=suggest(name, [*own, *Options.__struct_fields__])
+                or f"see `wfledger eval metric show {metric.id}`",
+            )
+        if name in own:
+            own[name] = _convert(name, value, kinds.get(name, Any))
+        elif value is not None:
+            common[name] = _convert(name, str(value) if name == "device" else value, kinds[name])
+    return Options(**common), own, {k: v for k, v in own.items() if kinds.get(k) is not object}
+
+
+def _convert(name: str, value: Any, kind: Any) -> Any:
+    if kind in (Any, object):
+        return value
+    try:
+        return msgspec.convert(value.item() if isinstance(value, np.generic) else value, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"the option `{name}` is {value!r}", hint=str(error).lower()) from None
+
+
+def _values(metric: Metric, found: Any) -> dict[str, float]:
+    named = found if isinstance(found, Mapping) else {metric.id: found}
+    try:
+        values = {str(name): float(value) for name, value in named.items()}
+    except (TypeError, ValueError):
+        values = {}
+    if not values:
+        raise InputError(
+            f"{metric.id} returned {found!r:.60}", hint="it must return a number, or named numbers"
+        )
+    for name, value in values.items():
+        # Only a perfect score can be infinite: anywhere else it is an overflow.
+        if not math.isfinite(value) and not (value == math.inf and metric.higher_is_better):
+            raise InputError(
+                f"{name} is {value} for these inputs",
+                hint="check for constant images, and for huge or all-zero features",
+            )
+    return values
+
+
+def _check_use(job: Job) -> None:
+    for name in _BINDING:
+        if getattr(job.options, name) and name not in job.used:
+            raise InputError(
+                f"{job.metric_id} makes no use of `{name}` with these inputs", hint="leave it out"
+            )
+    for side in SIDES:
+        if job.sources[side] is not None and side not in job.used:
+            job.warnings.append(f"{job.metric_id} does not read the {side} input")

@@ -1,0 +1,214 @@
+"""Plain numbers, under the names that WorldFoundry's users know.
+
+Each takes the options of `compute_metric`, which also returns the provenance.
+"""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...schemas.errors import InputError
+from .computing import compute_metric, own_options
+from .families import INCEPTION
+from .inputs.arrays import read_features
+from .libraries import library
+from .registry import default_metric_registry
+from .results import MetricResult
+
+_SHORT = {
+    "frechet_inception_distance": "fid",
+    "monge_inception_distance": "mind",
+    **{f"inception_score_{part}": f"is_{part}" for part in ("mean", "std")},
+    **{f"kernel_inception_distance_{part}": f"kid_{part}" for part in ("mean", "std")},
+    **{f"perceptual_path_length_{part}": f"ppl_{part}" for part in ("mean", "std", "raw")},
+}
+_SET_METRICS = ("fid", "kid", "inception_score", "precision_recall", "mind")
+_RENAMED = {"rng_seed": "seed", "i3d_checkpoint": "weights", "max_size": "max_samples"}
+
+
+def _run(metric_id: str, reference: Any, generated: Any, given: dict[str, Any]) -> MetricResult:
+    options = {_RENAMED.get(name, name): value for name, value in given.items()}
+    if options.get("max_samples") == "all":
+        del options["max_samples"]
+    if options.pop("cuda", False) and library("torch").cuda.is_available():
+        options.setdefault("device", "cuda")
+    if net := options.pop("net_type", None):
+        options["feature_extractor"] = f"lpips-{net}"
+    result = compute_metric(metric_id, reference, generated, **options)
+    for text in result.warnings:
+        warnings.warn(text, stacklevel=3)
+    return result
+
+
+def compute_psnr(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("psnr", reference, generated, options).value
+
+
+def compute_ssim(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("ssim", reference, generated, options).value
+
+
+def compute_ms_ssim(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("ms_ssim", reference, generated, options).value
+
+
+def compute_fsim(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("fsim", reference, generated, options).value
+
+
+def compute_lpips(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("lpips", reference, generated, options).value
+
+
+def compute_dino_similarity(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("dino_similarity", reference, generated, options).value
+
+
+def compute_dreamsim(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("dreamsim", reference, generated, options).value
+
+
+def compute_fid(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("fid", reference, generated, options).value
+
+
+def compute_clip_fid(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("clip_fid", reference, generated, options).value
+
+
+def compute_swav_fid(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("swav_fid", reference, generated, options).value
+
+
+def compute_scene_fid(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("scene_fid", reference, generated, options).value
+
+
+def compute_clean_fid(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("clean_fid", reference, generated, options).value
+
+
+def compute_mind(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("mind", reference, generated, options).value
+
+
+def compute_cmmd(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("cmmd", reference, generated, options).value
+
+
+def compute_fwd(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("fwd", reference, generated, options).value
+
+
+def compute_fid_vid(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("fid_vid", reference, generated, options).value
+
+
+def compute_fvmd(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("fvmd", reference, generated, options).value
+
+
+def compute_kid(reference: Any, generated: Any, **options: Any) -> dict[str, float]:
+    return _run("kid", reference, generated, options).values
+
+
+def compute_precision_recall(reference: Any, generated: Any, **options: Any) -> dict[str, float]:
+    return _run("precision_recall", reference, generated, options).values
+
+
+def compute_improved_precision_recall(
+    reference: Any, generated: Any, **options: Any
+) -> dict[str, float]:
+    return _run("precision_recall", reference, generated, options).values
+
+
+def compute_inception_score(images: Any, **options: Any) -> dict[str, float]:
+    return _run("inception_score", None, images, options).values
+
+
+def compute_vendi_score(features: Any, **options: Any) -> float:
+    return _run("vendi_score", None, features, options).value
+
+
+def compute_mean_rarity_score(reference: Any, generated: Any, **options: Any) -> float:
+    return _run("rarity_score", reference, generated, options).value
+
+
+def compute_jedi_from_features(train_features: Any, test_features: Any, **options: Any) -> float:
+    return _run("jedi", train_features, test_features, options).value
+
+
+def compute_fvd_from_frame_dirs(
+    reference_frame_dirs: Any, generated_frame_dirs: Any, **options: Any
+) -> float:
+    return _run("fvd", reference_frame_dirs, generated_frame_dirs, options).value
+
+
+def compute_lqs(groundtruth_layout: Any, predicted_layout: Any, **options: Any) -> dict[str, float]:
+    return _run("lqs", groundtruth_layout, predicted_layout, options).values
+
+
+def compute_object_wise_consistency(
+    guidance_boxes: Any, detections: Any, **options: Any
+) -> dict[str, float]:
+    return _run("object_wise_consistency", guidance_boxes, detections, options).values
+
+
+def compute_fvd_from_numpy(real_videos: Any, generated_videos: Any, **options: Any) -> float:
+    """Of [N, T, H, W, C], with all T frames."""
+    lengths = {len(video) for videos in (real_videos, generated_videos) for video in videos}
+    if len(lengths) != 1 and "frames" not in options:
+        raise InputError(f"the videos have {sorted(lengths)} frames", hint="set `frames`")
+    options.setdefault("frames", min(lengths, default=16))
+    return _run("fvd", real_videos, generated_videos, options).value
+
+
+def compute_realism_score(reference: Any, generated: Any, **options: Any) -> dict[str, Any]:
+    result = _run("realism", reference, generated, options)
+    return {"mean_realism": result.value, "realism_scores": result.per_sample}
+
+
+def compute_ppl(generator: Any, *, ppl_reduction: str = "mean", **options: Any) -> dict[str, Any]:
+    if ppl_reduction not in ("mean", "none"):
+        raise InputError(f"`ppl_reduction` is {ppl_reduction!r}", hint="give mean or none")
+    result = _run("ppl", None, generator, options)
+    raw = {"perceptual_path_length_raw": np.array(result.per_sample)}
+    return {**result.values, **(raw if ppl_reduction == "none" else {})}
+
+
+def compute_perceptual_bundle(reference: Any, generated: Any, **options: Any) -> dict[str, float]:
+    """LPIPS, SSIM, MS-SSIM and PSNR."""
+    found = {"lpips": _run("lpips", reference, generated, options).value}
+    shared = {k: v for k, v in options.items() if k in ("data_range", "max_samples")}
+    for name in ("ssim", "ms_ssim", "psnr"):
+        found[name] = _run(name, reference, generated, shared).value
+    return found
+
+
+def compute_distribution_metrics(
+    reference: Any, generated: Any, *, metrics: Iterable[str] = ("fid",), **options: Any
+) -> dict[str, float]:
+    """Several of fid, kid, isc, prc and mind, all on one backbone, by default Inception."""
+    registry = default_metric_registry()
+    metrics = [metrics] if isinstance(metrics, str) else list(metrics)
+    chosen = [registry.get(name) for name in metrics]
+    if not chosen or any(m.id not in _SET_METRICS for m in chosen) or ":" in "".join(metrics):
+        raise InputError(f"`metrics` is {metrics!r}", hint="choose among fid, kid, isc, prc, mind")
+    long = {short: name for name, short in _SHORT.items()}
+    particular = {name for metric in chosen for name in own_options(metric)}
+    found: dict[str, float] = {}
+    for metric in chosen:
+        own = {k: v for k, v in options.items() if k in own_options(metric) or k not in particular}
+        if read_features(generated, "generated") is None:
+            own.setdefault("feature_extractor", INCEPTION)
+        first = None if metric.id == "inception_score" else reference
+        result = _run(metric.id, first, generated, own)
+        found |= result.values or {long[metric.id]: result.value}
+    return found
+
+
+def summarize_distribution_metrics(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The same values under short names: fid, kid_mean, is_std, ppl_raw and so on."""
+    return {_SHORT.get(name, name): value for name, value in values.items()}

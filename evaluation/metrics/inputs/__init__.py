@@ -1,0 +1,1 @@
+"""From what users give (folders, lists, videos, arrays, boxes, prompts) to digested samples."""

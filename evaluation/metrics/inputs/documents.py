@@ -1,0 +1,62 @@
+"""JSON and lines of text, from a file or from Python."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ....schemas.decoding import decode_text, parse_json, read_file
+from ....schemas.errors import InputError, some
+from .arrays import as_path
+from .items import Item
+from .pairing import stem
+
+
+def read_json(source: Any, where: str) -> tuple[Any, str]:
+    """The value, and what to call it in a message."""
+    if path := as_path(source):
+        return parse_json(read_file(path), str(path)), str(path)
+    return source, where
+
+
+def read_texts(source: Any, where: str) -> tuple[Any, str]:
+    """A .json file's value, or another file's lines that are not blank."""
+    path = as_path(source)
+    if path is None or path.suffix.lower() == ".json":
+        return read_json(source, where)
+    if path.suffix.lower() not in (".txt", ".lst"):
+        raise InputError(
+            f"{where} must be a .txt or .json file, not {path}", hint="in Python, give a list"
+        )
+    lines = decode_text(read_file(path), str(path)).split("\n")
+    return [line for line in lines if line.strip()], str(path)
+
+
+def as_texts(value: Any, where: str) -> list[str]:
+    if not isinstance(value, list | tuple) or not value:
+        raise InputError(f"{where} is not a list of texts", hint="write one text a line")
+    for number, text in enumerate(value):
+        if not isinstance(text, str) or not text.strip():
+            raise InputError(f"{where}: entry {number} is {text!r:.40}", hint="write a text")
+    return [" ".join(text.split()) for text in value]
+
+
+def read_prompts(source: Any, items: list[Item]) -> list[str]:
+    """One for each item: in order, by file name, or the same for all."""
+    value, where = read_texts(source, "the prompts")
+    if isinstance(value, Mapping):
+        keys = [item.key or item.name.rpartition("/")[2] for item in items]
+        names = [key if key in value else stem(key) for key in keys]
+        if lacking := [key for key, name in zip(keys, names, strict=True) if name not in value]:
+            raise InputError(f"{where} has no prompt for {some(lacking, 4)}", hint="add them")
+        if unused := sorted(value.keys() - set(names)):
+            raise InputError(
+                f"{where} has prompts for {some(unused, 4)}, which were not generated",
+                hint="generate them, or remove their prompts",
+            )
+        value = [value[name] for name in names]
+    prompts = as_texts(value, where)
+    if len(prompts) not in (1, len(items)):
+        raise InputError(
+            f"{where} has {len(prompts)} prompts for {len(items)} images or videos",
+            hint="give one for each, in the order of their names, or one for all",
+        )
+    return prompts * (len(items) // len(prompts))

@@ -1,0 +1,53 @@
+"""Which generated image goes with which reference."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from pathlib import PurePosixPath
+
+from ....schemas.errors import InputError, some
+from ..libraries import Array
+from .items import Item
+
+
+def stem(key: str) -> str:
+    return key.removesuffix(PurePosixPath(key).suffix)
+
+
+def align(reference: list[Item], generated: list[Item]) -> tuple[list[Item], list[Item]]:
+    """Two folders pair by name, less the suffix. Anything else pairs by position."""
+    first, second = (
+        {stem(item.key): item for item in items if item.key} for items in (reference, generated)
+    )
+    if len(first) == len(reference) and len(second) == len(generated):
+        if odd := sorted(first.keys() ^ second.keys()):
+            raise InputError(
+                f"only one of the two folders has {some(odd, 4)}",
+                hint="name each pair alike, or give two .txt lists, which pair line by line",
+            )
+        return reference, [second[name] for name in first]
+    if len(reference) != len(generated):
+        raise InputError(
+            f"the reference has {len(reference)} items, and the generated set {len(generated)}",
+            hint="give one generated item for each reference",
+        )
+    return reference, generated
+
+
+def frame_pairs(reference: list[Item], generated: list[Item]) -> Iterator[tuple[Array, Array]]:
+    for one, other in zip(reference, generated, strict=True):
+        for first, second in zip_longest(one.frames(), other.frames()):
+            if first is None or second is None:
+                raise unequal_lengths(one, other)
+            if first.shape != second.shape:
+                raise InputError(
+                    f"{one.name} is {first.shape[1]}x{first.shape[0]}, "
+                    f"and {other.name} is {second.shape[1]}x{second.shape[0]}",
+                    hint="resize one of them",
+                )
+            yield first, second
+
+
+def unequal_lengths(one: Item, other: Item) -> InputError:
+    return InputError(
+        f"{one.name} and {other.name} have different numbers of frames", hint="trim the longer"
+    )

@@ -1,0 +1,188 @@
+"""One computation. A metric asks it for data, and it notes what was handed out."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from ...schemas.errors import InputError
+from ...schemas.records import digest
+from .backbones.catalog import find_extractor
+from .backbones.model import Model
+from .extraction import extract
+from .inputs import pairing, scaling
+from .inputs.arrays import array_digest, read_features
+from .inputs.items import Item, read_items
+from .libraries import Array, library, version
+from .results import Input
+
+SIDES = ("reference", "generated")
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Amount = Annotated[float, msgspec.Meta(gt=0, le=1e300)]
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    """Those that are not one metric's own."""
+
+    feature_extractor: Any = None
+    weights: Any = None
+    device: str = "cpu"
+    batch_size: Positive = 32
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 2020
+    max_samples: Positive | None = None
+    samples_resize_and_crop: Annotated[int, msgspec.Meta(ge=0, le=8192)] = 0
+    cache: bool = True
+
+
+class Job:
+    """Plug-ins may rely on `features`, `pairs` and `rng`."""
+
+    def __init__(self, metric_id: str, sources: dict[str, Any], options: Options) -> None:
+        self.metric_id, self.sources, self.options = metric_id, sources, options
+        self.inputs: dict[str, Input] = {}
+        self.settings: dict[str, Any] = {}
+        self.libraries = dict(map(version, ("wfledger", "numpy")))
+        self.warnings: list[str] = []
+        self.used: set[str] = set()
+        self.model: Model | None = None
+        self.substitute: str | None = None
+        self.per_sample: list[float | None] | None = None
+        self.extracted = self.cached = 0
+
+    def features(
+        self,
+        backbone: str | None,
+        sides: Sequence[str] = SIDES,
+        *,
+        frames: int | None = None,
+        logits: bool = False,
+    ) -> list[Array]:
+        """A matrix for each side, a row a sample. With `frames`, a sample is a clip that long."""
+        given = {side: self.precomputed(side) for side in sides}
+        items = {s: self.items(s, clips=bool(frames)) for s in sides if given[s] is None}
+        found = {side: rows for side, rows in given.items() if rows is not None}
+        for side in items:
+            model = self.backbone(backbone, "clips" if frames else "logits" if logits else "images")
+            rows = np.concatenate(self.embed(side, items[side], model, frames))
+            found[side] = model.select(rows, logits)
+        if len(items) < len(sides):
+            self.substitute = "features"
+        if len(widths := {rows.shape[1] for rows in found.values()}) > 1:
+            raise InputError(
+                f"the reference has {found['reference'].shape[1]} features a sample, "
+                f"and the generated set {found['generated'].shape[1]}",
+                hint="extract both with one backbone",
+            )
+        self.settings["dimensions"] = widths.pop()
+        return [found[side] for side in sides]
+
+    def pairs(self, data_range: float | None = None) -> Iterator[tuple[Array, Array, float]]:
+        """Each reference image, the generated one, both [H, W, 3] as given, and their range."""
+        reference, generated = self.paired_items()
+        span = scaling.data_range(reference, generated, data_range, self.warnings)
+        self.settings["data_range"] = span
+        count = 0
+        for first, second in pairing.frame_pairs(reference, generated):
+            count += 1
+            yield first, second, span
+        for side, items in zip(SIDES, (reference, generated), strict=True):
+            self.note(side, items, count)
+
+    def rng(self) -> np.random.RandomState:
+        # Unlike a Generator's, its stream is frozen across NumPy releases.
+        self.used.add("seed")
+        return np.random.RandomState(self.options.seed)
+
+    def source(self, side: str) -> Any:
+        if self.sources[side] is None:
+            raise InputError(f"{self.metric_id} needs the {side} input", hint=f"pass --{side}")
+        self.used.add(side)
+        return self.sources[side]
+
+    def precomputed(self, side: str) -> Array | None:
+        if (rows := read_features(self.source(side), side)) is not None:
+            rows = self.capped(rows)
+            self.inputs[side] = Input(sha256=array_digest(rows), size=rows.nbytes, count=len(rows))
+        return rows
+
+    def items(self, side: str, *, clips: bool = False) -> list[Item]:
+        items: list[Item] = self.capped(self.all_items(side, clips=clips))
+        return items
+
+    def all_items(self, side: str, *, clips: bool = False) -> list[Item]:
+        items = read_items(self.source(side), side, clips, self.options.cache, self.warnings)
+        self.uses(*{item.decoder for item in items if item.decoder})
+        return items
+
+    def paired_items(self) -> tuple[list[Item], list[Item]]:
+        reference, generated = pairing.align(*map(self.all_items, SIDES))
+        return self.capped(reference), self.capped(generated)
+
+    def capped(self, samples: Any) -> Any:
+        self.used.add("max_samples")
+        return samples[: self.options.max_samples]
+
+    def backbone(self, default: str | None, task: str, *, canonical: bool = True) -> Model:
+        """The one that the user chose, or else the metric's own."""
+        if self.model is None:
+            self.used |= {"feature_extractor", "weights", "device"}
+            chosen = self.options.feature_extractor or default
+            extractor, pin = find_extractor(chosen, task, self.metric_id)
+            self.model = model = Model(
+                extractor, self.options.weights, self.options.device, pin, self.options.cache
+            )
+            self.libraries |= model.libraries
+            self.warnings += model.warnings
+            if model.label != default or not canonical:
+                self.substitute = model.label
+        return self.model
+
+    def embed(
+        self, side: str, items: list[Item], model: Model, frames: int | None = None
+    ) -> list[Array]:
+        """The features of each item."""
+        self.used.add("samples_resize_and_crop")
+        if size := self.options.samples_resize_and_crop:
+            self.settings["samples_resize_and_crop"] = size
+            self.uses("PIL")
+        # An item's key has all that is done to it before the backbone sees it.
+        prepared = [
+            item._replace(sha256=digest([item.sha256, size, frames, self._decoding(item)]))
+            for item in scaling.as_bytes(items, self.warnings)
+        ]
+        samples = partial(scaling.samples, size=size, frames=frames)
+        batch_size = max(1, self.options.batch_size // (frames or 1))
+        rows, computed = extract(
+            model, prepared, samples, batch_size=batch_size, cache=self.options.cache
+        )
+        count = sum(map(len, rows))
+        self.extracted += computed
+        self.cached += count - computed
+        self.note(side, items, count)
+        return rows
+
+    def note(self, name: str, items: Sequence[Item], count: int) -> None:
+        listed, size = [item.sha256 for item in items], sum(item.size for item in items)
+        self.inputs[name] = Input(sha256=digest(listed), size=size, count=count)
+
+    def note_value(self, name: str, value: object, count: int) -> None:
+        """Of what was parsed, so that a BOM or other spacing makes no other input."""
+        size = len(msgspec.json.encode(value))
+        self.inputs[name] = Input(sha256=digest(value), size=size, count=count)
+
+    def mean(self, scores: Sequence[float] | Array) -> float:
+        self.per_sample = [float(score) for score in scores]
+        return float(np.mean(scores))
+
+    def uses(self, *modules: str) -> None:
+        self.libraries.update(map(version, modules))
+
+    def library(self, module: str) -> Any:
+        found = library(module)
+        self.uses(module.partition(".")[0])
+        return found
+
+    def _decoding(self, item: Item) -> tuple[str, str] | None:
+        return version(item.decoder) if item.decoder else None

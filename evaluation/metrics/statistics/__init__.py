@@ -1,0 +1,11 @@
+"""Statistics over features and boxes. They know nothing of files or networks, and use float64."""
+
+from ....schemas.errors import InputError
+from ..libraries import Array
+
+
+def need(least: int, what: str, *sets: Array) -> None:
+    if (fewest := min(map(len, sets))) < least:
+        raise InputError(
+            f"{what} takes at least {least} samples a set, and one has {fewest}", hint="give more"
+        )
