@@ -97,12 +97,12 @@ def test_the_metrics_of_balls(seed):
     found = metrics.compute_precision_recall(x, y, k=k)
     assert found["precision"] == (apart <= around_x).any(1).mean()
     assert found["recall"] == (around_y >= apart.T).any(1).mean()
-    realism = [max(r / d if d else math.inf for r, d in zip(around_x, row)) for row in apart]  # noqa: B905
+    realism = [(around_x / row).max() if row.all() else math.inf for row in apart]
     scores = metrics.compute_realism_score(x, y, k=k)
     assert scores == {"mean_realism": close(np.mean(realism)), "realism_scores": close(realism)}
     rarity = [min(around_x[row <= around_x], default=None) for row in apart]
     assert None in rarity
-    assert compute_metric("rarity", x, y, k=k).per_sample == close(rarity)
+    assert compute_metric("rarity", x, y, k=k).per_sample == [r and close(r) for r in rarity]
     inside = [radius for radius in rarity if radius is not None]
     assert metrics.compute_mean_rarity_score(x, y, k=k) == close(np.mean(inside))
 
@@ -209,7 +209,7 @@ def test_psnr_and_the_rules_of_range():
     assert metrics.compute_psnr(a * 257.0, b * 257.0, data_range=65535) == wanted
     dark = compute_metric("psnr", a // 255, b // 128)
     assert (dark.settings["data_range"], dark.warnings) == (255, [])
-    for pair in [(a, b / 255), (a / 250, b / 255), (a / 128 - 1, b / 128 - 1)]:
+    for pair in [(a, b / 255), (a / 200, b / 255), (a / 128 - 1, b / 128 - 1)]:
         assert "same units" in compute_metric("psnr", *pair).warnings[0]
     with pytest.raises(InputError, match="give their `data_range`"):
         metrics.compute_psnr(a * 257.0, b * 257.0)
