@@ -1,6 +1,6 @@
 """The metrics' three targets. It needs the `metrics` extra, and exits 1 if one is missed.
 
-    python benchmarks/metrics.py [frechet] [memory] [cache]
+python benchmarks/metrics.py [frechet] [memory] [cache]
 """
 
 import json
@@ -82,7 +82,9 @@ def cache():
     for folder in ("a", "b"):
         Path(folder).mkdir()
         for number in range(IMAGES):
-            Image.fromarray(rng.integers(0, 256, (64, 64, 3), "uint8")).save(f"{folder}/{number}.png")
+            Image.fromarray(rng.integers(0, 256, (64, 64, 3), "uint8")).save(
+                f"{folder}/{number}.png"
+            )
     extracted = []
     for name in ("fid", "kid", "precision_recall"):
         result, wall, _ = command(f"{name}:dinov2-small", "--reference", "a", "--generated", "b")

@@ -74,7 +74,17 @@ def test_every_form_of_input_gives_the_same_samples_in_order(tmp_path):
     features = B.reshape(12, -1, 3)[:, [0, -1]].reshape(12, 6)
     wanted = run(generated=features)
     assert wanted.metric_id == "fid:features"
-    for source in ("b", "odd", "list.TXT", "b.mkv", "b.npy", B / 255, B * 1.0, mixed):
+    for source in (
+        "b",
+        "odd",
+        "list.TXT",
+        "b.mkv",
+        "b.npy",
+        B / 255,
+        B.transpose(0, 3, 1, 2),
+        B * 1.0,
+        mixed,
+    ):
         result = run(generated=source, batch_size=5, cache=False)
         assert np.array_equal(SEEN[12:], B)
         assert (result.value, result.metric_id) == (wanted.value, "fid:corners")
@@ -127,6 +137,21 @@ def test_editing_an_extractor_voids_its_features(tmp_path):
     assert not compare_metric_results(*found).comparable
 
 
+def test_extractors_from_one_factory_do_not_share_features():
+    def made(factor):
+        def scaled(*_):
+            return lambda images: [float(factor) * x[0, 0] for x in images]
+
+        return dataclasses.replace(CORNERS, load=scaled)
+
+    class Training(float):
+        state_dict = dict
+
+    once, twice, again = (run(feature_extractor=made(factor)) for factor in (1, 2, 2))
+    assert (twice.value, again.extracted) == (pytest.approx(4 * once.value), 0)
+    assert [run(feature_extractor=made(Training(1))).extracted for _ in "ab"] == [24, 24]
+
+
 def test_a_damaged_cache_costs_only_time():
     wanted = run().value
     (path,) = cache_folder("features-v1").iterdir()
@@ -163,9 +188,8 @@ def test_pairs_go_by_name_in_folders_and_by_position_elsewhere(tmp_path):
     each = [metrics.compute_psnr(a, b) for a, b in zip(A, B, strict=True)]
     save(tmp_path / "bitmaps", B, "{}.bmp")
     film(tmp_path / "b.mkv", B)
-    for source in ("bitmaps", "b.mkv", B):
-        reference = A[None] if source is not B and source == "b.mkv" else "a"
-        assert compute_metric("psnr", reference, source).per_sample == each
+    for pair in [("a", "bitmaps"), (A[None], "b.mkv"), ("a", B)]:
+        assert compute_metric("psnr", *pair).per_sample == each
     (tmp_path / "b/3.png").rename("b/three.png")
     with pytest.raises(InputError, match="only one of the two folders has 3, three"):
         compute_metric("psnr", "a", "b")
@@ -214,7 +238,8 @@ def test_prompts_go_by_order_or_by_name(tmp_path):
         ("x.txt", b"b/0.png\nb/none.png\n", "line 2: there is no file 'b/none.png'"),
         ("x.txt", b"\n", "generated input is empty"),
         ("x.npy", lambda p: np.save(p, np.array([{}]), allow_pickle=True), "not a whole .npy"),
-        ("x.npy", lambda p: np.save(p, B.transpose(0, 3, 1, 2)), "channels last"),
+        ("x.npy", lambda p: np.save(p, B[..., :2]), r"give pixels as \[H, W, C\]"),
+        ("x.npy", lambda p: np.save(p, np.ones((9, 64, 1, 1))), r"features as \[N, D\]"),
         ("x.npy", lambda p: np.save(p, B / 128 - 1), "scale and clip"),
         ("x.npz", b"PK", "cannot use x.npz"),
         ("x", lambda p: p.mkdir() or (p / "notes.md").touch(), "no images or videos"),
@@ -233,7 +258,7 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
         ("fid", {}, "has no weights; .* WFLEDGER_WEIGHTS_INCEPTION"),
         ("fid:dinov2-smal", {}, "did you mean `dinov2-small`"),
         ("isc:dinov2-small", {}, "cannot run on dinov2-small"),
-        ("fvmd", {}, "no network of its own"),
+        ("fvmd", {"frames": 1}, "no network of its own"),
         ("fid", {"feature_extractor": CORNERS, "weights": "none.pt"}, "are not at none.pt"),
         ("fid", {"feature_extractor": dataclasses.replace(CORNERS, name="vgg16")}, "be called"),
         (
@@ -245,9 +270,7 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
 )
 def test_there_is_no_fallback_for_a_backbone(name, options, message):
     with pytest.raises(InputError, match=message):
-        compute_metric(
-            name, A[:, None], B[:, None], **options, **{"frames": 1} if name == "fvmd" else {}
-        )
+        compute_metric(name, A[:, None], B[:, None], **options)
 
 
 @pytest.mark.parametrize(

@@ -107,3 +107,9 @@ def test_a_plugin_brings_a_metric_and_an_extractor(tmp_path):
     assert (result["backbone"]["name"], result["settings"]["power"]) == ("mean-colour", 2)
     (tmp_path / "site/tints.py").write_text("METRIC = 3")
     assert "is not a Metric" in repo.json("eval", "metric", "list", env=env, code=2)["error"]
+
+
+def test_the_manuals_example(capsys):
+    manual = (CHECKOUT / "docs/metrics.md").read_text()
+    exec(manual.partition("```python\n")[2].partition("```")[0], {})
+    assert capsys.readouterr().out == "fid:mean-colour True\n"

@@ -191,8 +191,8 @@ def test_lqs():
 
 
 def test_object_wise_consistency_and_the_two_forms_of_box():
-    guidance = [([0, 0, 4, 4], "Cat"), ([10, 10, 2, 2, 0.9], "dog"), ([0, 0, 1, 1], "bird")]
-    found = [([0, 0, 4, 2], "cat "), ([3, 3, 9, 9], "cat"), ([10, 10, 12, 12], "dog")]
+    guidance = [([0, 0, 4, 4], "Café"), ([10, 10, 2, 2, 0.9], "dog"), ([0, 0, 1, 1], "bird")]
+    found = [([0, 0, 4, 2], "cafe\u0301 "), ([3, 3, 9, 9], "café"), ([10, 10, 12, 12], "dog")]
     assert metrics.compute_object_wise_consistency(guidance, found) == {
         "object_wise_iou_mean": (0.5 + 1 + 0) / 3,
         "object_wise_success_rate": 1 / 3,

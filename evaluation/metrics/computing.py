@@ -8,6 +8,7 @@ from typing import Any, get_type_hints
 import msgspec
 import numpy as np
 
+from ...ledger.hashing import printable
 from ...schemas.errors import InputError, suggest
 from .job import SIDES, Job, Options
 from .registry import Metric, default_metric_registry
@@ -58,7 +59,7 @@ def compute_metric(
         libraries=dict(sorted(job.libraries.items())),
         extracted=job.extracted,
         cached=job.cached,
-        warnings=list(dict.fromkeys(job.warnings)),
+        warnings=list(dict.fromkeys(map(printable, job.warnings))),
         per_sample=job.per_sample,
     )
 

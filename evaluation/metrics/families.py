@@ -113,9 +113,9 @@ def imported(job: Job, lowest: float) -> float:
         score = entry.get(key) if isinstance(entry, Mapping) else None
         if isinstance(score, bool) or not isinstance(score, Real):
             raise InputError(f"{where}, `{video}`: there is no number `{key}`", hint=hint)
+        if not (score <= 1 and not score < lowest):
+            raise InputError(f"{where}, `{video}`: `{key}` is {score!s:.40}", hint=hint)
         scores[str(video)] = float(score)
-        if not lowest <= scores[str(video)] <= 1:
-            raise InputError(f"{where}, `{video}`: `{key}` is {score}", hint=hint)
     job.note_value("generated", scores, len(scores))
     job.note_value("videos", sorted(scores), len(scores))
     job.settings["imported"] = True

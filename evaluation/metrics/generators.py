@@ -8,7 +8,7 @@ from ...ledger.hashing import Hasher
 from ...schemas.errors import InputError
 from ...schemas.records import digest
 from .backbones.exported import load_script
-from .inputs.arrays import array_digest, as_array, as_path
+from .inputs.arrays import array_digest, as_path
 from .job import Job
 from .libraries import first_line
 from .results import Input
@@ -75,7 +75,7 @@ class Generator:
             raise InputError("ppl takes a generator", hint="give a torch module, or TorchScript")
         if source.training and any(m.training for m in source.children()):
             self.job.warnings.append("the generator is in training mode: call its eval() first")
-        state = {k: as_array(v.double(), k) for k, v in source.state_dict().items() if v.numel()}
+        state = {name: value.cpu().double().numpy() for name, value in source.state_dict().items()}
         sha256 = digest([repr(source), {k: array_digest(v) for k, v in state.items()}])
         return source.to(device), sha256, sum(v.nbytes for v in source.state_dict().values())
 

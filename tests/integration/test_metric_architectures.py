@@ -201,7 +201,8 @@ def test_ppl(trunks, tmp_path):
     start, goal = (torch.from_numpy(rng.randn(12, 4)).float() for _ in "ab")
     labels = torch.from_numpy(rng.randint(0, 3, 12))
     images = [painter(z, labels) for z in (start, start + 0.01 * (goal - start))]
-    wanted = their_lpips("vgg", trunks["vgg"])(*images).flatten().numpy() / 0.01**2
+    oracle = their_lpips("vgg", trunks["vgg"])
+    wanted = oracle(*images).flatten().numpy() / 0.01**2
     options = {"weights": trunks["vgg"], "num_samples": 12, "batch_size": 5, "ppl_epsilon": 0.01}
     options |= {"ppl_sample_similarity_resize": None, "ppl_reduction": "none"}
     wrapped = torch_fidelity.GenerativeModelModuleWrapper(painter, 4, "normal", 3, make_eval=True)
@@ -211,6 +212,11 @@ def test_ppl(trunks, tmp_path):
     found = metrics.summarize_distribution_metrics(metrics.compute_ppl(wrapped, **options))
     assert found["ppl_raw"] == close(wanted, 1e-3)
     assert [found["ppl_mean"], found["ppl_std"]] == close([wanted.mean(), wanted.std()], 1e-3)
+    larger = [torch.nn.functional.interpolate(x, (40, 40), mode="bilinear") for x in images]
+    resized = metrics.compute_ppl(wrapped, **options | {"ppl_sample_similarity_resize": 40})
+    assert resized["perceptual_path_length_mean"] == close(
+        oracle(*larger).mean().item() / 0.01**2, 1e-3
+    )
     torch.jit.script(painter).save(tmp_path / "painter.pt")
     options |= {"ppl_discard_percentile_lower": None, "ppl_discard_percentile_higher": 50}
     halved = metrics.compute_ppl(tmp_path / "painter.pt", z_size=4, num_classes=3, **options)

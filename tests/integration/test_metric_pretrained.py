@@ -52,7 +52,7 @@ def folders(tmp_path_factory):
         boxes = [(x, y, x + 224, y + 224) for x, y in rng.integers(0, 76, (2, 2)).tolist()]
         photo(name).crop(boxes[0]).save(root / f"reference/{number}.png")
         for level, amount in LEVELS.items():
-            degrade(photo(name).crop(boxes[1]), amount**2 / 32).save(root / f"{level}/{number}.png")
+            degrade(photo(name).crop(boxes[1]), amount / 4).save(root / f"{level}/{number}.png")
     for name in PHOTOS:
         for level, amount in LEVELS.items():
             degrade(photo(name).resize((224, 224)), amount).save(root / "whole" / level / name)

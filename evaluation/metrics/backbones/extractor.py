@@ -8,7 +8,7 @@ from typing import Any
 IMAGES = frozenset({"images"})
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Extractor:
     """`load(weights, device)` returns a function from a list of samples to a row for each.
 
@@ -24,7 +24,7 @@ class Extractor:
     libraries: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Backbone(Extractor):
     """One of ours. `published` starts the SHA-256 of its authors' weights, where that is known.
 

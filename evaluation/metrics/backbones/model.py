@@ -88,10 +88,21 @@ def _load(extractor: Extractor, path: Path | None, _sha256: str | None, device: 
 
 
 def _source_digest(extractor: Extractor) -> str | None:
-    """None for code that was typed at a prompt, whose features are then not cached."""
-    with suppress(TypeError, OSError):
-        if file := inspect.getsourcefile(getattr(extractor.load, "func", extractor.load)):
-            return hash_file(file)
+    """Of the file that defines `load`, its place there, and the plain values bound to it.
+
+    None, and so no caching, for code with no file or with a network that may be in training.
+    """
+    load: Any = extractor.load
+    bound = [*getattr(load, "args", ()), *getattr(load, "keywords", {}).values()]
+    with suppress(AttributeError, OSError, ValueError):
+        function = getattr(load, "func", load)
+        function = function.__init__ if inspect.isclass(function) else function
+        bound += [cell.cell_contents for cell in function.__closure__ or ()]
+        bound += [*(function.__defaults__ or ()), getattr(function, "__self__", None)]
+        if not any(hasattr(value, "state_dict") for value in bound):
+            plain = [repr(value) for value in bound if isinstance(value, str | int | float)]
+            code = function.__code__
+            return digest([hash_file(code.co_filename), code.co_firstlineno, plain])
     return None
 
 

@@ -14,6 +14,8 @@ from ..libraries import Array, first_line
 def as_path(source: Any) -> Path | None:
     if not isinstance(source, str | os.PathLike):
         return None
+    if source == "":
+        raise InputError("a path is empty", hint="check the variable that it came from")
     return Path(os.path.expanduser(source))
 
 

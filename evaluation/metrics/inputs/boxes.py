@@ -7,6 +7,7 @@ from typing import Any
 
 from ....schemas.errors import InputError, some
 from .documents import read_json
+from .pairing import composed
 
 Box = tuple[float, float, float, float]
 Layout = list[tuple[str, Box]]
@@ -67,7 +68,7 @@ def _layout(value: Any, where: str) -> Layout:
         if box is None or not isinstance(label, str | Real) or not str(label).strip():
             raise InputError(f"{where}, object {number}: it lacks a `label` or a `bbox`", hint=hint)
         name = f"{float(label):.15g}" if isinstance(label, Real) else label
-        name = " ".join(name.split()).casefold()
+        name = composed(" ".join(name.split()).casefold())
         layout.append((name, read_box(box, f"{where}, object {number}: `bbox`")))
     return layout
 

@@ -3,7 +3,8 @@
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 
@@ -47,8 +48,7 @@ def decode_video(path: Path, expected: str) -> Iterator[Array]:
     library("av")
     _check(path, hash_file(path), expected)
     # `open_media` only notes the decoder's version in it.
-    notes = Capture.__new__(Capture)
-    notes.decoders = {}
+    notes = cast(Capture, SimpleNamespace(decoders={}))
     try:
         with open_media(path, notes) as container:
             if not container.streams.video:

@@ -7,7 +7,7 @@ from ....schemas.decoding import decode_text, parse_json, read_file
 from ....schemas.errors import InputError, some
 from .arrays import as_path
 from .items import Item
-from .pairing import stem
+from .pairing import composed, stem
 
 
 def read_json(source: Any, where: str) -> tuple[Any, str]:
@@ -32,18 +32,19 @@ def read_texts(source: Any, where: str) -> tuple[Any, str]:
 
 def as_texts(value: Any, where: str) -> list[str]:
     if not isinstance(value, list | tuple) or not value:
-        raise InputError(f"{where} is not a list of texts", hint="write one text a line")
+        raise InputError(f"{where} has no list of texts", hint="write one text a line")
     for number, text in enumerate(value):
         if not isinstance(text, str) or not text.strip():
             raise InputError(f"{where}: entry {number} is {text!r:.40}", hint="write a text")
-    return [" ".join(text.split()) for text in value]
+    return [composed(" ".join(text.split())) for text in value]
 
 
 def read_prompts(source: Any, items: list[Item]) -> list[str]:
     """One for each item: in order, by file name, or the same for all."""
     value, where = read_texts(source, "the prompts")
     if isinstance(value, Mapping):
-        keys = [item.key or item.name.rpartition("/")[2] for item in items]
+        value = {composed(str(key)): prompt for key, prompt in value.items()}
+        keys = [composed(item.key or item.name.rpartition("/")[2]) for item in items]
         names = [key if key in value else stem(key) for key in keys]
         if lacking := [key for key, name in zip(keys, names, strict=True) if name not in value]:
             raise InputError(f"{where} has no prompt for {some(lacking, 4)}", hint="add them")
@@ -52,7 +53,7 @@ def read_prompts(source: Any, items: list[Item]) -> list[str]:
                 f"{where} has prompts for {some(unused, 4)}, which were not generated",
                 hint="generate them, or remove their prompts",
             )
-        value = [value[name] for name in names]
+        value = [as_texts([value[name]], f"{where}, `{name}`")[0] for name in names]
     prompts = as_texts(value, where)
     if len(prompts) not in (1, len(items)):
         raise InputError(

@@ -114,11 +114,15 @@ class _Reader(NamedTuple):
 
     def _array(self, array: Array, where: str) -> Iterator[Item]:
         shaped = array[..., None] if array.ndim == 2 else array
-        if not 3 + self.clips <= shaped.ndim <= 5 or shaped.shape[-1] not in (1, 3, 4):
+        if shaped.ndim > 3 and shaped.shape[-3] == 3 and shaped.shape[-1] > 4:
+            shaped = np.moveaxis(shaped, -3, -1)
+        # [N, D, 1, 1] is features that were not flattened.
+        pixels = shaped.shape[-2:] != (1, 1) and 3 + self.clips <= shaped.ndim <= 5
+        if not pixels or shaped.shape[-1] not in (1, 3, 4):
             wanted = "[N, T, H, W, C]" if self.clips else "[H, W, C] or [N, H, W, C]"
             raise InputError(
                 f"{where} has the shape {array.shape}",
-                hint=f"give pixels as {wanted}, channels last, or features as [N, D]",
+                hint=f"give pixels as {wanted}, or features as [N, D]",
             )
         many = shaped.ndim > 3 + self.clips
         for number, part in enumerate(shaped if many else [shaped]):

@@ -1,5 +1,6 @@
 """Which generated image goes with which reference."""
 
+import unicodedata
 from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import PurePosixPath
@@ -9,8 +10,13 @@ from ..libraries import Array
 from .items import Item
 
 
+def composed(text: str) -> str:
+    """macOS writes an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text)
+
+
 def stem(key: str) -> str:
-    return key.removesuffix(PurePosixPath(key).suffix)
+    return composed(key.removesuffix(PurePosixPath(key).suffix))
 
 
 def align(reference: list[Item], generated: list[Item]) -> tuple[list[Item], list[Item]]:
