@@ -24,7 +24,7 @@ test-integration: $(VENV)/.test $(VENV)/.integration $(TOOLS)/.done $(if $(ARGS)
 # PyPI's torchvision needs a CUDA build of torch. conda-forge's does not, but needs its own libstdc++.
 test-metrics: $(VENV)/.test $(VENV)/.metrics $(VISION)/.done
 	PYTHONPATH=$$(echo $(VISION)/lib/python3*/site-packages) LD_LIBRARY_PATH=$(VISION)/lib \
-	  $(BIN)/pytest tests/integration/test_metric*.py $(ARGS)
+	  OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal tests/integration/test_metric*.py $(ARGS)
 
 # Fails where there is no GPU, so that a skipped suite never looks like a passed one.
 test-cuda: $(VENV)/.test $(VENV)/.integration

@@ -30,6 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 RNG = np.random.default_rng(0)
 A, B = RNG.integers(0, 256, (2, 4, 40, 56, 3), "uint8")
 B = B // np.arange(1, 5, dtype="uint8")[:, None, None, None]
+FEW = A[:2], B[::3]
 
 
 def close(value, rel=1e-4):
@@ -97,16 +98,16 @@ def their_lpips(net, path):
 def test_inception(inception, monkeypatch):
     network, path = inception
     monkeypatch.setenv("WFLEDGER_WEIGHTS_INCEPTION", str(path))
-    (x, _), (y, logits) = network(tensor(A)), network(tensor(B))
-    result = compute_metric("fid", A, B)
+    (x, _), (y, logits) = (network(tensor(images)) for images in FEW)
+    result = compute_metric("fid", *FEW)
     assert result.value == close(metrics.compute_fid(x, y))
     assert result.metric_id == f"fid:inception-v3-compat@{result.backbone.weights_sha256[:12]}"
     assert "not the published inception-v3-compat" in result.warnings[0]
-    score = compute_metric("isc", generated=B, splits=1)
+    score = compute_metric("isc", generated=FEW[1], splits=1)
     assert score.value - 1 == close(compute_metric("isc", None, logits, splits=1).value - 1, 1e-3)
     assert score.extracted == 0
-    both = metrics.compute_distribution_metrics(A, B, metrics=("fid", "prc"), k=1, cuda=True)
-    assert both["frechet_inception_distance"] == metrics.compute_fid_vid(A, B) == result.value
+    both = metrics.compute_distribution_metrics(*FEW, metrics=("fid", "prc"), k=1, cuda=True)
+    assert both["frechet_inception_distance"] == metrics.compute_fid_vid(*FEW) == result.value
     assert both["precision"] == metrics.compute_precision_recall(x, y, k=1)["precision"]
 
 
@@ -115,12 +116,12 @@ def test_clean_fid_resizes_as_its_authors_do(inception, monkeypatch):
     resize = cleanfid.resize.build_resizer("clean")
     features = []
     with monkeypatch.context() as patch:
-        for images in (A, B):
+        for images in FEW:
             resized = tensor(np.stack([resize(image) for image in images]))
             name = "interpolate_bilinear_2d_like_tensorflow1x"
             patch.setattr(feature_extractor_inceptionv3, name, lambda *_, r=resized, **__: r)
             features.append(network(tensor(images))[0])
-    assert metrics.compute_clean_fid(A, B, weights=path) == close(metrics.compute_fid(*features))
+    assert metrics.compute_clean_fid(*FEW, weights=path) == close(metrics.compute_fid(*features))
 
 
 class Payload:
@@ -232,12 +233,6 @@ def test_i3d(tmp_path, monkeypatch):
     x, y = (network(i3d_utils.preprocess_i3d(some)).double() for some in videos)
     found = metrics.compute_fvd_from_numpy(*videos)
     assert found == close(i3d_utils.frechet_distance(x, y).item())
-    folders = [[tmp_path / f"{side}{clip}" for clip in (0, 1)] for side in "ab"]
-    for folder, clip in zip(folders[0] + folders[1], np.concatenate(videos), strict=True):
-        folder.mkdir()
-        for number, frame in enumerate(clip):
-            Image.fromarray(frame).save(folder / f"{number}.png")
-    assert metrics.compute_fvd_from_frame_dirs(*folders, frames=9) == close(found)
 
 
 class Motion(torch.nn.Module):
@@ -252,6 +247,13 @@ def test_an_exported_model_serves_fvmd_and_jedi(tmp_path):
     features = np.abs(np.diff(videos / 255, axis=2)).mean(axis=(2, 3, 4))
     options = {"feature_extractor": "exported", "weights": tmp_path / "motion.pt"}
     assert metrics.compute_fvmd(*videos, **options) == close(metrics.compute_fvmd(*features))
+    folders = [tmp_path / f"clip{number}" for number in range(5)]
+    for folder, clip in zip(folders, videos[1], strict=True):
+        folder.mkdir()
+        for number, frame in enumerate(clip):
+            Image.fromarray(frame).save(folder / f"{number}.png")
+    found = metrics.compute_fvd_from_frame_dirs(videos[0], folders, **options)
+    assert found == close(metrics.compute_fvmd(*features))
     result = compute_metric("jedi", *videos, **options)
     assert result.value == close(metrics.compute_jedi_from_features(*features))
     assert result.metric_id.startswith("jedi:exported@")

@@ -60,7 +60,9 @@ def folders(tmp_path_factory):
     return root
 
 
-def test_dinov2_ranks_degraded_sets_and_reads_each_once(folders):
+def test_dinov2_ranks_degraded_sets_and_reads_each_once(folders, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
     def over_levels(name):
         return [compute_metric(name, folders / "reference", folders / level) for level in LEVELS]
 
