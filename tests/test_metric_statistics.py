@@ -40,6 +40,15 @@ def test_frechet_distance(name, n, m, rel):
     assert (result.metric_id, result.value) == (f"{name}:features", close(wanted, rel))
 
 
+@pytest.mark.parametrize("decay", [0, 1, 4])
+@pytest.mark.parametrize("factor", [1.001, 2])
+def test_wide_features_keep_their_digits(decay, factor):
+    x, _ = draw(n=400, width=260)
+    x = (x - x.mean(0)) / np.arange(1, 261) ** decay @ np.linalg.qr(x[:260])[0]
+    wanted = (factor - 1) ** 2 * x.var(0, ddof=1).sum()
+    assert metrics.compute_fid(x, factor * x) == close(wanted, 1e-6)
+
+
 def test_a_set_is_at_no_distance_from_itself_however_singular():
     wide, _ = draw(n=20, width=300)
     flat = np.hstack([draw()[0], np.ones((60, 2))])

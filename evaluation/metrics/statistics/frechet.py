@@ -15,9 +15,16 @@ def frechet_distance(first: Array, second: Array) -> float:
     (mean, factor), (other_mean, other_factor) = _fit(first), _fit(second)
     if not np.isfinite(product := factor @ other_factor.T).all():
         return float("nan")
-    shared = np.linalg.svd(product, compute_uv=False).sum()
-    spread = np.vdot(factor, factor) + np.vdot(other_factor, other_factor) - 2 * shared
-    return float(np.square(mean - other_mean).sum() + max(spread, 0))
+    gap = np.square(mean - other_mean).sum()
+    traces = np.vdot(factor, factor) + np.vdot(other_factor, other_factor)
+    if min(product.shape) > 256 and np.isfinite(gram := product @ product.T).all():
+        # Their squares come several times faster, but with half the digits in the small ones.
+        # `doubt` is the worst case, with every rounding error at its largest and of one sign.
+        squares = np.linalg.eigvalsh(gram).clip(0)
+        doubt = np.sqrt(squares + 1e-15 * squares[-1]) - np.sqrt(squares)
+        if 2 * doubt.sum() < 1e-5 * (quick := gap + traces - 2 * np.sqrt(squares).sum()):
+            return float(quick)
+    return float(gap + max(traces - 2 * np.linalg.svd(product, compute_uv=False).sum(), 0))
 
 
 def _fit(rows: Array) -> tuple[Array, Array]:
