@@ -19,7 +19,7 @@ class MissingExtraError(WfledgerError):
     """This installation cannot decode the file, which is no fault of the run."""
 
 
-def library(module: str, distribution: str, capture: Capture) -> Any:
+def library(module: str, distribution: str, capture: Capture | None) -> Any:
     """Imports a decoding library and notes its version, since pixels can depend on it."""
     try:
         found = importlib.import_module(module)
@@ -28,7 +28,8 @@ def library(module: str, distribution: str, capture: Capture) -> Any:
             f"decoding this case's files needs {distribution}",
             hint="install wfledger's `media` extra, or `pip install av pillow`, beside wfledger",
         ) from None
-    capture.decoders[f"{distribution} (decoding)"] = found.__version__
+    if capture is not None:
+        capture.decoders[f"{distribution} (decoding)"] = found.__version__
     return found
 
 

@@ -16,7 +16,7 @@ _FORMATS = "mov,mp4,m4a,matroska,webm,avi,wav,flac,ogg"
 
 
 @contextmanager
-def open_media(path: Path, capture: Capture) -> Iterator[Any]:
+def open_media(path: Path, capture: Capture | None) -> Iterator[Any]:
     av = library("av", "av", capture)
     with path.open("rb") as file:
         if not _is_whole(file, path.stat().st_size):
