@@ -130,7 +130,7 @@ def github_fetch(as_json: bool, **arguments: Any) -> int:
 )
 @options.as_json
 def github_gate(plan: Path, receipt: Path, wait: float, queue_wait: float, as_json: bool) -> int:
-    """In a workflow: pass if no evidence is needed, or a receipt is there.
+    """In a workflow: demand a receipt, if evidence is needed.
 
     \b
       wfledger github gate --plan plan.json --receipt receipt.json

@@ -32,7 +32,7 @@ def host_command() -> None:
 @options.ledger
 @options.as_json
 def host_run(profile: Path, no_resume: bool, as_json: bool, **request: Any) -> int:
-    """Replay the profile's committed ref, and write a report and signed evidence.
+    """Replay the profile's ref into a report and evidence.
 
     \b
       wfledger host run --profile host.json --preflight-only
@@ -129,7 +129,7 @@ def schedule() -> None:
 def schedule_install(
     profile: Path, hour: int, minute: int, timezone: str | None, as_json: bool
 ) -> None:
-    """Run the suite daily, with today's PATH and a copy of today's wfledger.
+    """Run the suite daily, with today's PATH and wfledger.
 
     \b
       wfledger host schedule install --profile host.json --hour 3

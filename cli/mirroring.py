@@ -128,7 +128,7 @@ def log_checkpoint(origin: str | None, ledger: str | None, as_json: bool) -> Non
 def log_prove(
     index: int | None, since: Path | None, origin: str | None, ledger: str | None, as_json: bool
 ) -> None:
-    """Prove that entry INDEX is in the log, or that the log extends --since.
+    """Prove that the log has entry INDEX, or extends --since.
 
     \b
       wfledger log prove 0

@@ -120,7 +120,7 @@ def trust_add(
     trusted_root: Path | None,
     as_json: bool,
 ) -> None:
-    """Trust a key or an identity, from when the change reaches the protected branch.
+    """Trust a key or an identity. That counts once it is on the protected branch.
 
     \b
       wfledger trust add gpu-1 gpu-1.pem.pub --role producer

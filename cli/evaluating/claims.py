@@ -46,7 +46,7 @@ def validate_command(
     as_json: bool,
     **fields: Any,
 ) -> int:
-    """Take a benchmark or model through its stages, and sign report.json. Exit 0 on a pass.
+    """Validate an entry, and sign its report.json. Exit 0 on a pass.
 
     \b
       wfledger eval zoo validate --benchmark-id my-bench --official-results-path results.json

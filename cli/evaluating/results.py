@@ -159,7 +159,7 @@ def plan_create(output_json: Path | None, as_json: bool, **flags: Any) -> None:
 def validate_artifact_command(
     paths: tuple[Path, ...], kind: str, strict: bool, ledger: str | None, as_json: bool
 ) -> int:
-    """Recompute a document's counts, means and digests from the files beside it.
+    """Recompute a document's counts, means and digests.
 
     \b
       wfledger eval validate-artifact out/scorecard.json --strict

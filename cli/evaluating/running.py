@@ -34,7 +34,7 @@ def benchmark_run_command(
     as_json: bool,
     **fields: Any,
 ) -> int:
-    """Import a benchmark's results, or with --mode official-run, run its scorer.
+    """Import a benchmark's results, or run its scorer.
 
     \b
       wfledger eval zoo benchmark-run --benchmark-id worldmodelbench --output-dir out \\
@@ -86,7 +86,7 @@ def benchmark_run_command(
 def benchmark_requests_command(
     benchmark_id: str, task: str, data_root: Path, output: Path, catalog: Path | None, as_json: bool
 ) -> None:
-    """Write WorldModelBench's prompts, each with the file name that it expects back.
+    """Write WorldModelBench's prompts and file names.
 
     \b
       wfledger eval zoo benchmark-requests --benchmark-id worldmodelbench --task t2v \\

@@ -195,9 +195,12 @@ def _members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 def _overlooked(value: Any) -> Iterator[tuple[str, Any]]:
     """Data that is neither an item nor a public attribute: what a container has besides its items,
     and what an object keeps as `_name` behind a property `name`. No property is run."""
-    if isinstance(value, type | enum.Enum) or not isinstance(
-        held := getattr(value, "__dict__", None), dict
-    ):
+    whole = (
+        isinstance(value, type | enum.Enum | os.PathLike)
+        or hasattr(value, "__array__")
+        or is_image(value)
+    )
+    if whole or not isinstance(held := getattr(value, "__dict__", None), dict):
         return
     items = {str(key) for key in value} if isinstance(value, Mapping) else set()
     for key, data in sorted(held.items(), key=lambda item: str(item[0])):
@@ -208,7 +211,9 @@ def _overlooked(value: Any) -> Iterator[tuple[str, Any]]:
                 isinstance(value, UserDict),
             ) != ("data", True)
         else:
-            wanted = isinstance(getattr(type(value), name, None), property) and name not in held
+            wanted = isinstance(
+                getattr(type(value), name, None), property
+            ) and name not in _public_names(value)
         if wanted and name not in items and not name.startswith("_") and _is_data(data):
             yield name, data
 
