@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import runpy
 import shutil
 import sqlite3
 
@@ -15,6 +16,7 @@ from wfledger.evaluation import metrics
 from wfledger.evaluation.metrics import Extractor, compare_metric_results, compute_metric
 from wfledger.evaluation.metrics.inputs.documents import read_prompts
 from wfledger.evaluation.metrics.inputs.items import read_items
+from wfledger.evaluation.metrics.results import compare
 from wfledger.ledger.cache import cache_folder
 from wfledger.schemas.errors import InputError
 
@@ -150,6 +152,69 @@ def test_extractors_from_one_factory_do_not_share_features():
     once, twice, again = (run(feature_extractor=made(factor)) for factor in (1, 2, 2))
     assert (twice.value, again.extracted) == (pytest.approx(4 * once.value), 0)
     assert [run(feature_extractor=made(Training(1))).extracted for _ in "ab"] == [24, 24]
+
+
+@pytest.mark.parametrize(
+    "bind", [np.array, lambda n: (n,), lambda n: Holder(n), lambda n: Network(n)]
+)
+def test_whatever_is_bound_to_an_extractor_tells_it_apart(bind):
+    def made(bound):
+        def scaled(*_):
+            factor = np.ravel(getattr(bound, "factor", bound))[0]
+            return lambda images: [float(factor) * x[0, 0] for x in images]
+
+        return dataclasses.replace(CORNERS, load=scaled)
+
+    once, twice, again = (run(feature_extractor=made(bind(n))) for n in (1, 2, 2))
+    assert twice.value == pytest.approx(4 * once.value)
+    assert (compare(once, twice).comparable, compare(twice, again).comparable) == (False, True)
+
+
+class Holder:
+    def __init__(self, factor):
+        self.factor = factor
+
+
+class Network(Holder):
+    def state_dict(self):
+        return {"factor": np.array(self.factor)}
+
+
+def test_code_that_was_edited_after_its_import_leaves_no_features_for_the_new(tmp_path):
+    source = "def scale(x):\n    return {}.0 * x\n"
+    source += "def load(*_):\n    return lambda xs: [scale(x[0, 0]) for x in xs]\n"
+    loaded = []
+    for factor in (1, 2):
+        (tmp_path / "own.py").write_text(source.format(factor))
+        loaded.append(runpy.run_path(str(tmp_path / "own.py"))["load"])
+    old, new = (run(feature_extractor=dataclasses.replace(CORNERS, load=load)) for load in loaded)
+    assert new.value == pytest.approx(4 * old.value)
+
+
+def test_pixels_in_doubtful_units_are_warned_of_in_the_ledger_too(repo):
+    first, second = np.random.default_rng(0).integers(0, 256, (2, 8, 8, 3), "uint8")
+    assert compute_metric("psnr", first / 255, second / 255, data_range=255).warnings
+    compute_metric("psnr", [first, first / 255], [second, second / 255]).record(
+        repo.ledger, repo.key
+    )
+    assert "same units" in repo.sql("select settings ->> 'warnings' from scores")[0][0]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(["a.png", "a.bmp"], "only in suffix"), (["a.png", "a.mp4"], "both images and videos")],
+)
+def test_a_folder_that_could_be_read_in_two_ways(tmp_path, names, message):
+    (folder := tmp_path / "set").mkdir()
+    for name in names:
+        (folder / name).write_bytes(b"x")
+    with pytest.raises(InputError, match=message):
+        compute_metric("psnr", folder, folder)
+
+
+@pytest.mark.parametrize("name", ["natural_score", "gme_score"])
+def test_each_of_opens2vs_scores_is_a_mean(name):
+    assert compute_metric(name, generated={"a": {name: 0.5}, "b": {name: 1}}).value == 0.75
 
 
 def test_a_damaged_cache_costs_only_time():

@@ -113,3 +113,13 @@ def test_the_manuals_example(capsys):
     manual = (CHECKOUT / "docs/metrics.md").read_text()
     exec(manual.partition("```python\n")[2].partition("```")[0], {})
     assert capsys.readouterr().out == "fid:mean-colour True\n"
+
+
+def test_an_unknown_backbone_is_no_metric_and_worldfoundrys_import_works():
+    from wfledger.evaluation.metrics.registry import (
+        create_existing_results_metric,
+        validate_metric_ids,
+    )
+
+    assert validate_metric_ids(["fid:nonsense", "fid:vgg16"])["unknown_metrics"] == ["fid:nonsense"]
+    assert create_existing_results_metric(["artifact_count"])({}) == {"artifact_count": 0}

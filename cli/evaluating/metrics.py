@@ -128,7 +128,9 @@ def metric_compute(
     from ...evaluation.recording import Recording
 
     given = {flag: value for flag, value in flags.items() if value is not None}
-    given |= {"cache": not no_cache} | dict(map(_setting, settings))
+    if twice := given.keys() & (extra := dict(map(_setting, settings))).keys():
+        raise click.BadParameter(f"{min(twice)} has a flag of its own", param_hint="--set")
+    given |= {"cache": not no_cache} | extra
     if out:
         if out.exists() and any(_is_same(out, value) for value in given.values()):
             raise click.BadParameter(f"{out} is one of the inputs", param_hint="--out")

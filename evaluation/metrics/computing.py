@@ -17,6 +17,7 @@ from .samples import FAMILY as ROWS
 
 # Substitutes that have a name of their own.
 _NAMED = {
+    "fid:inception-v3-compat": "fid",
     "fid:clip-vit-b-32": "clip_fid",
     "fid:dinov2-large": "dinov2_fid",
     "fid:inception-v3-clean": "clean_fid",
@@ -44,8 +45,15 @@ def compute_metric(
     job = Job(metric.id, dict(zip(SIDES, (reference, generated), strict=True)), common)
     with np.errstate(all="ignore"):
         values = _values(metric, metric.compute(job, **own))
+    if named and (named == "features") != (job.substitute == "features"):
+        raise InputError(
+            f"`{metric_id}` does not fit these inputs",
+            hint=f"use `{metric.id}:features` for features, and a backbone for pixels",
+        )
     _check_use(job)
-    full_id = f"{metric.id}:{job.substitute}" if job.substitute else metric.id
+    # On a substitute, the variants of FID are one metric.
+    family = "fid" if metric.id in _NAMED.values() and job.substitute else metric.id
+    full_id = f"{family}:{job.substitute}" if job.substitute else metric.id
     return MetricResult(
         metric_id=_NAMED.get(full_id, full_id),
         value=next(iter(values.values())),

@@ -11,8 +11,8 @@ import numpy as np
 
 from ...schemas.errors import InputError
 from .computing import compute_metric, own_options
-from .families import INCEPTION
-from .inputs.arrays import read_features
+from .families.frechet import INCEPTION
+from .inputs.arrays import as_path, read_array, read_features
 from .libraries import library
 from .registry import default_metric_registry
 from .results import MetricResult
@@ -158,7 +158,11 @@ def compute_object_wise_consistency(
 
 def compute_fvd_from_numpy(real_videos: Any, generated_videos: Any, **options: Any) -> float:
     """Of [N, T, H, W, C], with all T frames."""
-    lengths = {len(video) for videos in (real_videos, generated_videos) for video in videos}
+    sets = [
+        read_array(path) if (path := as_path(given)) else given
+        for given in (real_videos, generated_videos)
+    ]
+    lengths = {len(video) for videos in sets if videos is not None for video in videos}
     if len(lengths) != 1 and "frames" not in options:
         raise InputError(f"the videos have {sorted(lengths)} frames", hint="set `frames`")
     options.setdefault("frames", min(lengths, default=16))

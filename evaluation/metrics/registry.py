@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from ...schemas.errors import InputError, suggest
+from ...schemas.lazy import lazy_names
 from ..plugins import load_plugins
 from . import builtin
 
@@ -68,6 +69,10 @@ class Registry:
         metric, value = self.get(name), name.partition(":")[2].strip()
         if metric.parameter and not metric.optional and not value:
             raise _needs_value(name, metric)
+        if metric.parameter == "BACKBONE" and value not in ("", "features"):
+            from .backbones.catalog import named_extractor
+
+            named_extractor(value, ())
         return f"{metric.id}:{value}" if value else metric.id
 
 
@@ -102,3 +107,8 @@ def _key(name: str) -> str:
 
 def _needs_value(name: str, metric: Metric) -> InputError:
     return InputError(f"`{name}` is incomplete", hint=f"write `{metric.id}:{metric.parameter}`")
+
+
+def __getattr__(name: str) -> object:
+    """WorldFoundry's users import this one from here."""
+    return lazy_names(__name__, create_existing_results_metric="..samples")(name)

@@ -94,7 +94,8 @@ def record(result: MetricResult, recording: "Recording") -> bool:
             for name, value in named.items()
         ],
         inputs=[File(name=name, sha256=i.sha256, size=i.size) for name, i in result.inputs.items()],
-        settings=_conditions(result) | {"device": result.device, "libraries": result.libraries},
+        settings=_conditions(result)
+        | {"device": result.device, "libraries": result.libraries, "warnings": result.warnings},
     )
 
 

@@ -1,5 +1,6 @@
 """Real weights, on photographs and on copies that are mildly and heavily degraded."""
 
+import dataclasses
 import json
 import shutil
 
@@ -164,3 +165,21 @@ def test_smolvlm_ranks_degraded_images_and_wrong_prompts(folders):
     )
     assert loaded.processor.decode(said.sequences[0, -1:]) == " Yes"
     assert clean == pytest.approx(said.logits[0].softmax(1).max().item(), abs=1e-4)
+
+
+def test_only_the_published_files_earn_the_plain_id(tmp_path):
+    backbone, _ = find_extractor("dinov2-small", "images", "fid")
+    copy = shutil.copytree(Model(backbone, None, "cpu").path, tmp_path / "copy")
+    assert Model(backbone, copy, "cpu").label == "dinov2-small"
+    config = (copy / "config.json").read_text()
+    (copy / "config.json").write_text(
+        config.replace('"num_attention_heads": 6', '"num_attention_heads": 12')
+    )
+    assert "@" in Model(backbone, copy, "cpu").label
+    (copy / "config.json").write_text(config)
+    (copy / "model.safetensors").rename(copy / "original.safetensors")
+    (copy / "model.safetensors").write_bytes(b"tuned")
+    assert "@" in Model(backbone, copy, "cpu").label
+    (copy / "original.safetensors").unlink()
+    with pytest.raises(InputError, match="does not have the published weights"):
+        Model(dataclasses.replace(backbone, weights=str(copy)), None, "cpu")

@@ -1,6 +1,7 @@
 """Every extractor by name: ours, those of the entry points `wfledger.extractors`, and others."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -32,7 +33,7 @@ _INCEPTION = Backbone(
 )
 
 
-def _dinov2(kind: str, width: int, published: str, size: int = 224) -> Backbone:
+def _dinov2(kind: str, width: int, published: tuple[str, str], size: int = 224) -> Backbone:
     return Backbone(
         name=f"dinov2-{kind}" if size == 224 else f"dinov2-{kind}-{size}",
         load=partial(pretrained.load_dinov2, width, size),
@@ -42,7 +43,8 @@ def _dinov2(kind: str, width: int, published: str, size: int = 224) -> Backbone:
         weights=f"hf://facebook/dinov2-{kind}",
         libraries=_TRANSFORMERS,
         variable=f"dinov2-{kind}",
-        published=published,
+        published=published[0],
+        published_folder=published[1],
     )
 
 
@@ -92,16 +94,17 @@ BACKBONES = (
         libraries=("torch", "torchvision", "PIL"),
         wanted="SwAV's swav_800ep_pretrain.pth.tar",
     ),
-    _dinov2("small", 384, "ae1e99fcefd534ed"),
-    _dinov2("base", 768, "d73036b56966966d"),
-    _dinov2("large", 1024, "399fba97a95f22c3"),
-    _dinov2("base", 768, "d73036b56966966d", 518),
+    _dinov2("small", 384, ("ae1e99fcefd534ed", "be965daf15ed090f")),
+    _dinov2("base", 768, ("d73036b56966966d", "5b19c006d8f2223b")),
+    _dinov2("large", 1024, ("399fba97a95f22c3", "1c0429f341c71091")),
+    _dinov2("base", 768, ("d73036b56966966d", "5b19c006d8f2223b"), 518),
     _dual("clip-vit-b-32", "openai/clip-vit-base-patch32", "clip", 32, 224),
     _dual("clip-vit-l-14-336", "openai/clip-vit-large-patch14-336", "clip", 14, 336),
     replace(
         _dual("siglip-base", "google/siglip-base-patch16-224", "siglip", 16, 224),
         tasks=frozenset({"images", "similarity", "match"}),
         published="2c63cb7d1f2e95ba",
+        published_folder="222e7d4f5c12ffcf",
     ),
     Backbone(
         name="blip2-itm",
@@ -119,6 +122,7 @@ BACKBONES = (
         libraries=_TRANSFORMERS,
         tasks=frozenset({"answer"}),
         published="74dea5904032e5ae",
+        published_folder="ae4f53c54b0541ee",
     ),
     Backbone(
         name="vlm",
@@ -177,16 +181,21 @@ def find_extractor(chosen: Any, task: str, metric_id: str) -> tuple[Extractor, s
             hint="give features as .npy, or `--backbone exported --weights FILE`",
         )
     if isinstance(chosen, str):
-        name, _, pin = chosen.strip().lower().partition("@")
-        if not (extractor := _known().get(name) or _known().get(name.replace("_", "-"))):
-            hint = suggest(name, fitting) or f"use one of: {', '.join(fitting)}"
-            raise InputError(f"there is no backbone `{name}`", hint=hint)
+        extractor, pin = named_extractor(chosen, fitting)
     else:
         extractor = _custom(chosen)
     if task not in tasks_of(extractor):
         raise InputError(
             f"{metric_id} cannot run on {extractor.name}", hint=f"use one of: {', '.join(fitting)}"
         )
+    return extractor, pin
+
+
+def named_extractor(given: str, fitting: Sequence[str]) -> tuple[Extractor, str]:
+    name, _, pin = given.strip().lower().partition("@")
+    if not (extractor := _known().get(name) or _known().get(name.replace("_", "-"))):
+        hint = suggest(name, fitting or _known()) or f"use one of: {', '.join(fitting or _known())}"
+        raise InputError(f"there is no backbone `{name}`", hint=hint)
     return extractor, pin
 
 

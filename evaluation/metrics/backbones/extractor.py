@@ -13,8 +13,8 @@ class Extractor:
     """`load(weights, device)` returns a function from a list of samples to a row for each.
 
     A sample is uint8 [H, W, 3], or [T, H, W, 3] for a video metric. Features are cached under
-    `name`, `preprocessing`, the weights' digest, the versions of `libraries` and the text of the
-    file that defines `load`. Whatever else changes them belongs in `preprocessing`.
+    `name`, `preprocessing`, the weights' digest, the versions of `libraries`, the file that defines
+    `load` and the values bound to it. Whatever else changes them belongs in `preprocessing`.
     """
 
     name: str
@@ -28,6 +28,7 @@ class Extractor:
 class Backbone(Extractor):
     """One of ours. `published` starts the SHA-256 of its authors' weights, where that is known.
 
+    `published_folder` starts the digest of all that is read of a hub model, settings included.
     `wanted` tells the user which weights to get. The last `logits` columns are not features.
     """
 
@@ -35,4 +36,5 @@ class Backbone(Extractor):
     variable: str | None = None
     wanted: str = "a folder in the Hugging Face layout"
     published: str | None = None
+    published_folder: str | None = None
     logits: int = 0

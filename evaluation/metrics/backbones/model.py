@@ -1,21 +1,20 @@
 """An extractor with its weights. They are digested at once, and loaded only if they must run."""
 
-import inspect
 import warnings
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ....ledger.hashing import hash_file
 from ....schemas.errors import InputError, WfledgerError
-from ....schemas.manifest import root
+from ....schemas.manifest import File, root
 from ....schemas.records import digest
 from ..libraries import Array, first_line, library, version
 from ..results import Provenance
 from . import weights
 from .extractor import Backbone, Extractor
+from .identity import identify
 
 
 class Model:
@@ -37,23 +36,30 @@ class Model:
                 hint="give the weights that the id names",
             )
         known = extractor.published if isinstance(extractor, Backbone) else None
-        usual = source == (str(extractor.weights) if extractor.weights else None) or any(
-            known and file.sha256.startswith(known) for file in files
-        )
+        usual = _is_usual(extractor, source, files, sha256 or "")
         self.label = extractor.name if usual else f"{extractor.name}@{(sha256 or '')[:12]}"
         self.warnings = [f"{source} is not the published {extractor.name}"] * (
             bool(known) and not usual
         )
-        code = _source_digest(extractor)
+        code = identify(extractor.load)
         self.provenance = Provenance(
             name=extractor.name,
             weights_sha256=sha256,
             preprocessing=extractor.preprocessing,
             # Our own code is named by wfledger's version, so that an upgrade keeps results alike.
-            preprocessing_sha256=digest([extractor.preprocessing, None if ours else code]),
+            preprocessing_sha256=digest(
+                [extractor.preprocessing, None if ours else [code.written, self.libraries]]
+            ),
         )
-        key = [self.provenance, self.libraries, version("wfledger"), code, device.partition(":")[0]]
-        self.cache_key = digest(key) if code else None
+        key = [
+            self.provenance,
+            self.libraries,
+            version("wfledger"),
+            code.written,
+            code.running,
+            device.partition(":")[0],
+        ]
+        self.cache_key = digest(key) if code.steady else None
 
     @property
     def loaded(self) -> Any:
@@ -87,23 +93,17 @@ def _load(extractor: Extractor, path: Path | None, _sha256: str | None, device: 
         ) from None
 
 
-def _source_digest(extractor: Extractor) -> str | None:
-    """Of the file that defines `load`, its place there, and the plain values bound to it.
-
-    None, and so no caching, for code with no file or with a network that may be in training.
-    """
-    load: Any = extractor.load
-    bound = [*getattr(load, "args", ()), *getattr(load, "keywords", {}).values()]
-    with suppress(AttributeError, OSError, ValueError):
-        function = getattr(load, "func", load)
-        function = function.__init__ if inspect.isclass(function) else function
-        bound += [cell.cell_contents for cell in function.__closure__ or ()]
-        bound += [*(function.__defaults__ or ()), getattr(function, "__self__", None)]
-        if not any(hasattr(value, "state_dict") for value in bound):
-            plain = [repr(value) for value in bound if isinstance(value, str | int | float)]
-            code = function.__code__
-            return digest([hash_file(code.co_filename), code.co_firstlineno, plain])
-    return None
+def _is_usual(extractor: Extractor, source: str | None, files: Sequence[File], whole: str) -> bool:
+    """Whether these are the weights that the extractor's name stands for."""
+    default = source == (str(extractor.weights) if extractor.weights else None)
+    if not isinstance(extractor, Backbone) or not extractor.published:
+        return default
+    if default and not any(file.sha256.startswith(extractor.published) for file in files):
+        raise InputError(
+            f"{source} does not have the published weights of {extractor.name}",
+            hint="clear it from the hub's cache, or name a copy with --weights",
+        )
+    return whole.startswith(extractor.published_folder or extractor.published)
 
 
 def _plugin_version(name: str) -> tuple[str, str]:

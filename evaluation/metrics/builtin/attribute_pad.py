@@ -4,13 +4,13 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ..families import attribute_divergence
+from ..families.attributes import attribute_divergence
 from ..job import Job
 from ..registry import Metric
 
 
 def compute(
-    job: Job, *, attributes: object = None, n_points: Annotated[int, Meta(ge=100)] = 1000
+    job: Job, *, attributes: object = None, n_points: Annotated[int, Meta(ge=100, le=10**5)] = 1000
 ) -> float:
     return attribute_divergence(job, attributes, 2, n_points)
 

@@ -1,6 +1,6 @@
 """Parmar et al., 2022."""
 
-from ..families import frechet
+from ..families.frechet import frechet
 from ..job import Job
 from ..registry import Metric
 

@@ -1,6 +1,6 @@
 """Kynkäänniemi et al., 2023."""
 
-from ..families import frechet
+from ..families.frechet import frechet
 from ..job import Job
 from ..registry import Metric
 

@@ -1,6 +1,6 @@
 """The cosine of two DINOv2 class tokens."""
 
-from ..families import paired_cosines
+from ..families.pairs import paired_cosines
 from ..job import Job
 from ..registry import Metric
 

@@ -1,6 +1,6 @@
 """Fu et al., 2023."""
 
-from ..families import paired_cosines
+from ..families.pairs import paired_cosines
 from ..job import Job
 from ..registry import Metric
 

@@ -1,6 +1,6 @@
 """Heusel et al., 2017."""
 
-from ..families import INCEPTION, frechet
+from ..families.frechet import INCEPTION, frechet
 from ..job import Job
 from ..registry import Metric
 

@@ -1,6 +1,6 @@
 """FID with each frame of each video as a sample."""
 
-from ..families import INCEPTION, frechet
+from ..families.frechet import INCEPTION, frechet
 from ..job import Job
 from ..registry import Metric
 

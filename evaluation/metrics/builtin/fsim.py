@@ -1,8 +1,6 @@
 """Zhang et al., 2011."""
 
-from ....schemas.errors import InputError
-from ..backbones.tensors import channels_first
-from ..families import over_pairs
+from ..families.pairs import over_pairs, unit_pair
 from ..job import Amount, Job
 from ..libraries import Array
 from ..registry import Metric
@@ -13,10 +11,9 @@ def compute(job: Job, *, data_range: Amount | None = None, chromatic: bool = Tru
     job.uses("torch")
 
     def score(first: Array, second: Array, span: float) -> float:
-        if min(first.min(), second.min()) < 0 or max(first.max(), second.max()) > span:
-            raise InputError(f"fsim takes pixels from 0 to {span:g}", hint="clip or shift them")
-        pair = (channels_first(image / span)[None] for image in (first, second))
-        return float(fsim(*pair, data_range=1.0, chromatic=chromatic))
+        return float(
+            fsim(*unit_pair(job, first, second, span), data_range=1.0, chromatic=chromatic)
+        )
 
     return over_pairs(job, data_range, 8, score)
 

@@ -1,7 +1,7 @@
 """Unterthiner et al., 2018."""
 
 from ....schemas.errors import InputError
-from ..families import frechet
+from ..families.frechet import frechet
 from ..job import Job, Positive
 from ..registry import Metric
 

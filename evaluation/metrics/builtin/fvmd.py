@@ -1,6 +1,6 @@
 """Liu et al., 2024. No maintained library has its tracker, so the user brings the features."""
 
-from ..families import frechet
+from ..families.frechet import frechet
 from ..job import Job, Positive
 from ..registry import Metric
 

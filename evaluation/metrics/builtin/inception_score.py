@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....schemas.errors import InputError
-from ..families import INCEPTION
+from ..families.frechet import INCEPTION
 from ..job import Job, Positive
 from ..registry import Metric
 from ..statistics.diversity import inception_scores

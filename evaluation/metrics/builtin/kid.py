@@ -4,14 +4,17 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ..families import INCEPTION
-from ..job import Job, Positive
+from ..families.frechet import INCEPTION
+from ..job import Job
 from ..registry import Metric
 from ..statistics.kernels import kid
 
 
 def compute(
-    job: Job, *, kid_subsets: Positive = 100, kid_subset_size: Annotated[int, Meta(ge=2)] = 1000
+    job: Job,
+    *,
+    kid_subsets: Annotated[int, Meta(ge=1, le=10**6)] = 100,
+    kid_subset_size: Annotated[int, Meta(ge=2)] = 1000,
 ) -> dict[str, float]:
     reference, generated = job.features(INCEPTION)
     job.settings["kid_subset_size"] = size = min(kid_subset_size, len(reference), len(generated))

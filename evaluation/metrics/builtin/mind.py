@@ -1,6 +1,6 @@
 """The Monge Inception Distance."""
 
-from ..families import INCEPTION
+from ..families.frechet import INCEPTION
 from ..job import Job, Positive
 from ..registry import Metric
 from ..statistics.kernels import mind

@@ -1,7 +1,7 @@
 """Wang et al., 2003."""
 
 from ..backbones.tensors import channels_first
-from ..families import over_pairs
+from ..families.pairs import over_pairs
 from ..job import Amount, Job
 from ..libraries import Array
 from ..registry import Metric

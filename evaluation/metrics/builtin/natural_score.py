@@ -1,6 +1,6 @@
 """OpenS2V's naturalness. Its own tools compute it; this reads their results."""
 
-from ..families import imported
+from ..families.opens2v import imported
 from ..job import Job
 from ..registry import Metric
 

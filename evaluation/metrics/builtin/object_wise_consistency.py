@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from ..families import layouts
+from ..families.layouts import layouts
 from ..job import Job
 from ..registry import Metric
 from ..statistics.layouts import best_overlaps

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..families import over_pairs
+from ..families.pairs import over_pairs
 from ..job import Amount, Job
 from ..libraries import Array
 from ..registry import Metric

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ....schemas.errors import InputError
-from ..families import INCEPTION, frechet, frechet_of
+from ..families.frechet import INCEPTION, frechet, frechet_of
 from ..inputs.arrays import as_path
 from ..inputs.crops import Manifest, cropped, read_manifest
 from ..inputs.items import read_items

@@ -1,6 +1,6 @@
 """Wang et al., 2004. torchmetrics counts a padded border, and scikit-image's defaults differ."""
 
-from ..families import over_pairs
+from ..families.pairs import over_pairs
 from ..job import Amount, Job
 from ..libraries import Array
 from ..registry import Metric

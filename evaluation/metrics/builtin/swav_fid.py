@@ -1,6 +1,6 @@
 """Morozov et al., 2021."""
 
-from ..families import frechet
+from ..families.frechet import frechet
 from ..job import Job
 from ..registry import Metric
 

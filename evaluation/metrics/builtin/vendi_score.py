@@ -1,6 +1,6 @@
 """Friedman and Dieng, 2023."""
 
-from ..families import INCEPTION
+from ..families.frechet import INCEPTION
 from ..job import Amount, Job
 from ..registry import Metric
 from ..statistics.diversity import vendi

@@ -36,6 +36,8 @@ def as_array(value: Any, where: str) -> Array:
     if array.dtype.kind == "f" and not (np.isfinite(array.min()) and np.isfinite(array.max())):
         place = [int(i) for i in np.unravel_index(np.isfinite(array).argmin(), array.shape)]
         raise InputError(f"{where} is not finite at {place}", hint="correct or drop that sample")
+    if array.dtype.kind == "f" and max(-float(array.min()), float(array.max())) > 1e30:
+        raise InputError(f"{where} has huge values, which would overflow", hint="scale them down")
     return array
 
 

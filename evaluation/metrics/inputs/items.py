@@ -82,7 +82,12 @@ class _Reader(NamedTuple):
         if path.is_dir():
             yield from self._folder(path)
         elif _suffix(path) == ".npy":
-            yield from self._array(read_array(path), str(path))
+            if (array := read_array(path)).ndim == 2 and array.dtype != np.uint8:
+                raise InputError(
+                    f"{path} is a matrix, which is taken for features",
+                    hint="this takes pixels; save a grey image as [H, W, 1]",
+                )
+            yield from self._array(array, str(path))
         elif _suffix(path) in (VIDEOS if self.clips else VIDEOS + IMAGES):
             yield _file(path, self.hasher.hash(path, "", lasting=False)[0], None)
         else:
@@ -94,7 +99,11 @@ class _Reader(NamedTuple):
         files = {f.name[1:]: f for f in self.hasher.hash(path, "") if "/." not in f.name}
         names = sorted(files, key=natural)
         images, videos = ([n for n in names if _suffix(n) in kind] for kind in (IMAGES, VIDEOS))
-        if not (chosen := (videos or images) if self.clips else (images or videos)):
+        if images and videos and not self.clips:
+            raise InputError(
+                f"the folder {path} has both images and videos", hint="give a .txt list of one kind"
+            )
+        if not (chosen := videos or images):
             raise InputError(
                 f"the folder {path} has no images or videos",
                 hint=f"their names must end in one of {' '.join(IMAGES + VIDEOS)}",

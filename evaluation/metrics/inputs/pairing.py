@@ -24,7 +24,12 @@ def align(reference: list[Item], generated: list[Item]) -> tuple[list[Item], lis
     first, second = (
         {stem(item.key): item for item in items if item.key} for items in (reference, generated)
     )
-    if len(first) == len(reference) and len(second) == len(generated):
+    if all(item.key for item in (*reference, *generated)):
+        for items, named in ((reference, first), (generated, second)):
+            if twins := [item.name for item in items if named[stem(item.key or "")] is not item]:
+                raise InputError(
+                    f"{twins[0]} and another file differ only in suffix", hint="keep one"
+                )
         if odd := sorted(first.keys() ^ second.keys()):
             raise InputError(
                 f"only one of the two folders has {some(odd, 4)}",

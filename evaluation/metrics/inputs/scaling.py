@@ -19,13 +19,18 @@ def data_range(
     extents = [_extent(reference), _extent(generated)]
     low, high = min(e[0] for e in extents), max(e[1] for e in extents)
     if given is not None:
-        if high - low > 2 * given:
+        if high - low > 2 * given or high <= 1 < given / 100:
             warnings.append(f"data_range is {given:g}, but the pixels span {low:g} to {high:g}")
         return given
     if high > 2 * 255:
         raise InputError(f"the pixels reach {high:g}", hint="give their `data_range`")
     span = 255.0 if high > 1 else 1.0
-    if min(e[1] for e in extents) <= 2 < span or low < -span / 4:
+    if dark := [item for item in (*reference, *generated) if _is_dark(item) and span > 2]:
+        warnings.append(
+            f"{dark[0].name} is at most 2, but data_range was taken to be 255: "
+            "put all in the same units"
+        )
+    elif low < -span / 4:
         spans = " and ".join(f"{least:g} to {most:g}" for least, most in extents)
         warnings.append(
             f"data_range was taken to be {span:g}, but the two sides span {spans}: "
@@ -44,7 +49,7 @@ def as_bytes(items: list[Item], warnings: list[str]) -> list[Item]:
             f"the pixels of {floats[0].name} and its set span {low:g} to {high:g}",
             hint="scale and clip them to [0, 1], or give uint8",
         )
-    if 1 < high <= 2:
+    if high > 1 and (high < 16 or any(map(_is_dark, floats))):
         warnings.append(f"pixels that reach {high:g} were taken for [0, 255]: clip them to [0, 1]")
     factor = 1 if high > 1 else 255
     return [
@@ -87,6 +92,11 @@ def resize_and_crop(image: Array, size: int) -> Array:
     image = resize_shorter(image, size)
     top, left = (round((length - size) / 2) for length in image.shape[:2])
     return image[top : top + size, left : left + size]
+
+
+def _is_dark(item: Item) -> bool:
+    """On a scale of 255, which is how floats in [0, 1] look."""
+    return item.extent is not None and 0 < item.extent[1] <= 2
 
 
 def _extent(items: list[Item]) -> tuple[float, float]:

@@ -27,6 +27,6 @@ def vendi(features: Array, q: float) -> float:
     gram = rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
     shares = np.linalg.eigvalsh(gram / len(rows))
     shares = shares[shares > 1e-13]
-    if q == 1:
+    if abs(q - 1) < 1e-7:
         return float(np.exp(-(shares * np.log(shares)).sum()))
     return float(np.exp(np.logaddexp.reduce(q * np.log(shares)) / (1 - q)))

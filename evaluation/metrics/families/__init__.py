@@ -1,0 +1,1 @@
+"""What several built-in metrics share."""
