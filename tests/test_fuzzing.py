@@ -139,9 +139,9 @@ def through(path, action):
     return lambda data: (Path(path).write_bytes(data), action())[1]
 
 
-def evaluates(*arguments):
-    """None unless it passed."""
-    return lambda: cli(*arguments, returning=True) == 0 or None
+def evaluates(*arguments, code=0):
+    """None unless it exits as it does on the whole file."""
+    return lambda: cli(*arguments, returning=True) == code or None
 
 
 def example(page, language):
@@ -252,7 +252,7 @@ def test_catalogs_and_results():
             ),
         ),
         (scores, evaluates(*run, "speed", "--results-path", scores)),
-        (answers, evaluates(*run, "worldmodelbench", "--results-path", answers)),
+        (answers, evaluates(*run, "worldmodelbench", "--results-path", answers, code=1)),
         (Path("run/scorecard.json"), evaluates("validate-artifact", "run/scorecard.json")),
         (
             entry,
