@@ -167,7 +167,8 @@ def test_the_tests_that_an_exemption_names_must_be_among_those_that_ran(suite, t
     suite.cli("tests", "run", "--out", tmp_path / "usual.json")
     assert "requires extra/test_e.py" in problems(suite.verify(tmp_path / "usual.json"))
     suite.cli("tests", "run", "--select", "extra", "--out", tmp_path / "extra.json")
-    assert suite.verify(tmp_path / "usual.json", tmp_path / "extra.json").passed
+    verdict = suite.verify(tmp_path / "usual.json", tmp_path / "extra.json")
+    assert (verdict.passed, verdict.warnings) == (True, [])
 
 
 def test_last_failed_in_the_configuration_shrinks_nothing(suite):

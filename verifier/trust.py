@@ -70,6 +70,6 @@ def find_policy(override: str | Path | None) -> Policy | None:
 
 def _configured_tip(git: Git) -> Commit | None:
     # The branch under test can name any branch as protected, so it is the last to be asked.
-    tips = [git.branch(name) for name in ("main", "master", git.remote_default_branch()) if name]
+    tips = map(git.branch, filter(None, ("main", "master", git.remote_default_branch())))
     found = (tip for tip in (*tips, git.commit("HEAD", "head")) if tip is not None)
     return next((tip for tip in found if tip.read(CONFIG_FILE) is not None), None)

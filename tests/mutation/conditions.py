@@ -25,6 +25,21 @@ CORE = (
 )
 # These only word a message or a warning.
 ADVICE = ("_doubts", "_fix", "_undeclared")
+# With these disabled, another condition gives the same answer.
+REDUNDANT = (
+    # The configuration demands all three together. They are here for the type checker.
+    "attest/policy.py, _signers: key.identity",
+    "attest/policy.py, _signers: key.issuer",
+    "attest/policy.py, _signers: policy.sigstore_root",
+    # A log that is too short has no such root, and the entry is decoded and compared anyway.
+    "attest/retirement.py, under_pinned_checkpoint: log.head().size < head.size",
+    "attest/retirement.py, under_pinned_checkpoint: quoted in body",
+    # An entry with no acceptance has failed before this.
+    "verifier/gate.py, _outcome: a",
+    "verifier/references.py, references: link.acceptance",
+    # It only spares the work on other cases' entries.
+    "verifier/references.py, claimed_references: case_of(key) == case_id",
+)
 
 
 class Marker(ast.NodeTransformer):
@@ -82,7 +97,9 @@ def marked(file):
 
 
 def conditions():
-    return list(dict.fromkeys(name for file in CORE for name in marked(file)[1]))
+    return list(
+        dict.fromkeys(name for file in CORE for name in marked(file)[1] if name not in REDUNDANT)
+    )
 
 
 def install():

@@ -33,6 +33,7 @@ SUITE = [
         "merkle",
         "mirroring",
         "declarations",
+        "pinned",
         "conditions",
     )
 ]
@@ -66,7 +67,7 @@ def deciding_tests():
             sys.exit(f"the tests fail with nothing disabled:\n{done.stdout}")
         tests = defaultdict(list)
         for name, test in map(json.loads, notes):
-            tests[name].append(test)
+            tests[name].insert(0 if "test_conditions" in test else len(tests[name]), test)
         return tests
 
 
