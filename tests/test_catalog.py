@@ -74,6 +74,11 @@ def test_a_bad_entry_is_named(text, message):
     assert message in cli("zoo", "benchmark-show", "--benchmark-id", "speedbench", code=2)
 
 
+def test_an_entry_needs_only_its_id():
+    save("benchmarks/catalog/x.yaml", "benchmark_id: x")
+    assert cli("zoo", "benchmark-show", "--benchmark-id", "x")["metric_ids"] == []
+
+
 @pytest.mark.parametrize(
     "results",
     [

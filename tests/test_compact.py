@@ -7,6 +7,7 @@ import zlib
 import pytest
 
 from support import edit_json, problems, results
+from wfledger.schemas.errors import InputError
 
 
 def repack(project, change):
@@ -59,6 +60,21 @@ def test_leaving_out_a_list_hides_no_run(repo, tmp_path):
     assert repo.verify().failed == {"deterministic"}
     repack(repo, lambda packed: packed["lists"]["outputs"].clear())
     assert "do not give its run's digests" in problems(repo.verify())
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda evidence: evidence["envelope"].update(payload="e30="),
+        lambda evidence: evidence["lists"].update(recipes={"0" * 64: "{}"}),
+    ],
+)
+def test_nothing_unchecked_rides_beside_what_is_packed(project, edit):
+    project.refactor()
+    project.replay(compact=True)
+    edit_json(project.evidence, edit)
+    with pytest.raises(InputError, match="beside `packed`"):
+        project.verify()
 
 
 def test_an_archive_bomb_is_refused(project):

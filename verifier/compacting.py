@@ -46,6 +46,11 @@ def expand(evidence: Evidence, head: Project | None, where: str) -> Evidence:
     """Lists that cannot be restored stay absent, and `packed` stays to show why they may be."""
     if not evidence.packed:
         return evidence
+    # They would go unchecked, and mislead whoever reads the file with another tool.
+    if evidence != _with(evidence, "", Lists.empty(), evidence.packed):
+        raise InputError(
+            f"{where} has a `payload` or `lists` beside `packed`", hint="make the file again"
+        )
     try:
         stream = zlib.decompressobj()
         data = stream.decompress(base64.b64decode(evidence.packed, validate=True), MAX_BYTES + 1)
