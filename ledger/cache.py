@@ -1,5 +1,6 @@
 """Per-user caches under XDG_CACHE_HOME. A damaged or unwritable one costs only time."""
 
+import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -15,8 +16,8 @@ T = TypeVar("T")
 
 def load_cached(name: str, key: str | Path, kind: type[T]) -> T | None:
     with suppress(OSError, ValueError):
-        data = _path(name, key).read_bytes()
-        if sha256(data[64:]).encode() == data[:64]:
+        data = memoryview(_path(name, key).read_bytes())
+        if hashlib.sha256(data[64:]).hexdigest().encode() == data[:64]:
             return msgspec.msgpack.decode(data[64:], type=kind)
     return None
 

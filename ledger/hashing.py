@@ -94,7 +94,7 @@ def hash_paths(paths: Iterable[str | Path], *, cache: bool = True) -> dict[str, 
     hasher, digests = Hasher(cache=cache), dict[str, str]()
     for path in map(Path, paths):
         found, top = hasher.list(path), printable(str(path))
-        names = (name[1:] for name in found.names) if top == "." else map(top.__add__, found.names)
+        names = [n[1:] for n in found.names] if top == "." else [top + n for n in found.names]
         digests.update(zip(names, found.digests, strict=True))
     return digests
 
@@ -143,7 +143,7 @@ class _Walk:
         finally:
             os.close(descriptor)
         if only_files := all(map(stat.S_ISREG, set(map(_mode_of, infos)))):
-            self.keys += map(f"{key}/".__add__, names)
+            self.keys += [f"{key}/{name}" for name in names]
             self.stamps += map(_stamp_of, infos)
         return only_files
 
