@@ -215,9 +215,10 @@ def _passphrase(path: Path, *, twice: bool = False) -> bytes:
         from getpass import getpass
 
         with suppress(EOFError):
-            text = getpass(f"Passphrase for {path}: ")
-            if twice and text != getpass("Again: "):
+            typed = getpass(f"Passphrase for {path}: ")
+            if twice and typed != getpass("Again: "):
                 raise InputError("the two passphrases differ", hint="try again")
+            text = typed
     if not text:
         raise InputError(
             f"{path} is encrypted, and there is no passphrase",

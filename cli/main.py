@@ -87,7 +87,10 @@ def main() -> NoReturn:
         context = getattr(error, "ctx", None)
         path = context.command_path if context else "wfledger"
         _fail(error.format_message(), f"see `{path} --help`")
-    except click.Abort:
+    except click.Abort as error:
+        # click takes any EOFError for Ctrl-D, even that of a file which was cut short.
+        if isinstance(error.__cause__, EOFError):
+            _unexpected(error.__cause__)
         _fail("interrupted", None, 130)
     except WfledgerError as error:
         _fail(error.message, error.hint)
@@ -95,11 +98,15 @@ def main() -> NoReturn:
         place = f"{error.filename}: " if error.filename else ""
         _fail(f"{place}{error.strerror or error}", "check the path, its permissions and the disk")
     except Exception as error:
-        # Python's own exit status would be 1, which here means "checked and rejected".
-        if os.environ.get("WFLEDGER_DEBUG"):
-            sys.excepthook(type(error), error, error.__traceback__)
-        hint = "this is a bug in wfledger; WFLEDGER_DEBUG=1 prints the details for a report"
-        _fail(f"{type(error).__name__}: {error}", hint)
+        _unexpected(error)
+
+
+def _unexpected(error: Exception) -> NoReturn:
+    # Python's own exit status would be 1, which here means "checked and rejected".
+    if os.environ.get("WFLEDGER_DEBUG"):
+        sys.excepthook(type(error), error, error.__traceback__)
+    hint = "this is a bug in wfledger; WFLEDGER_DEBUG=1 prints the details for a report"
+    _fail(f"{type(error).__name__}: {error}", hint)
 
 
 def _fail(message: str, hint: str | None, code: int = 2) -> NoReturn:

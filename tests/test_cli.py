@@ -180,3 +180,24 @@ def test_the_container_helper_asks_its_engine_for_the_test_gate(tmp_path):
     assert Path(build.split("|")[-2], "Dockerfile").is_file()
     assert f"|--gpus|all|--volume|{CHECKOUT}:/checkout|" in run
     assert run.endswith("|make|VENV=/cache/venv|test|")
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "words"),
+    [
+        ("EOFError('cut short')", 2, "EOFError: cut short"),
+        ("KeyError('key')", 2, "this is a bug"),
+        ("KeyboardInterrupt", 130, "interrupted"),
+    ],
+)
+def test_an_unexpected_end_is_neither_a_verdict_nor_a_traceback(error, code, words):
+    script = (
+        "from wfledger.cli import main, querying\n"
+        f"def broken(*_, **__): raise {error}\n"
+        "querying.hash_paths = broken\n"
+        "main.main()"
+    )
+    command = [sys.executable, "-P", "-c", script, "hash", "."]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, words in done.stderr) == (code, True)
+    assert "Traceback" not in done.stderr

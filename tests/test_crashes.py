@@ -131,6 +131,8 @@ def test_a_write_that_fails_midway_is_an_error_and_loses_nothing(inside, room):
         "--reason",
         "intended",
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        # Python would keep a .pyc file that the limit cut short, and fail on it ever after.
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
     )
     assert (status > 0, inside.git("status", "--porcelain")) == (True, ""), output
     assert_whole(inside.ledger, "", heads)

@@ -38,18 +38,29 @@ def test_an_encrypted_key(project, tmp_path, monkeypatch):
     assert load_key(path).public.text == made["public_key"]
 
 
-def test_a_terminal_is_asked_for_the_passphrase(tmp_path, monkeypatch):
+def type_passphrase(tmp_path, *answers):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "wfledger.cli", "key", "new", "k.pem", "--encrypt"]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     with subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **streams) as process:
-        for prompt in (b"Passphrase", b"Again"):
+        for prompt, answer in zip((b"Passphrase", b"Again"), answers, strict=True):
             seen = b""
             while prompt not in seen:
                 seen += os.read(ours, 1000)
-            os.write(ours, b"typed\n")
+            os.write(ours, answer)
+    return process.returncode
+
+
+def test_a_terminal_is_asked_for_the_passphrase(tmp_path, monkeypatch):
+    assert type_passphrase(tmp_path, b"typed\n", b"typed\n") == 0
     monkeypatch.setenv(PASSPHRASE, "typed")
-    assert (process.returncode, bool(load_key(tmp_path / "k.pem"))) == (0, True)
+    assert load_key(tmp_path / "k.pem")
+
+
+@pytest.mark.parametrize("again", [b"other\n", b"\x04"])
+def test_a_passphrase_that_is_not_confirmed_makes_no_key(tmp_path, again):
+    assert type_passphrase(tmp_path, b"typed\n", again) == 2
+    assert not (tmp_path / "k.pem").exists()
 
 
 def test_rotation_keeps_the_references_and_trusts_only_the_new_key(project):
