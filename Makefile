@@ -89,7 +89,7 @@ $(TOOLS)/peers/.done:
 
 $(TOOLS)/.done:
 	@test -n "$(CONDA_EXE)" || { echo "Install micromamba, to fetch the outside programs." >&2; exit 1; }
-	$(CREATE) $(TOOLS)/programs actionlint cosign go-nocgo seaweedfs shellcheck zizmor
+	$(CREATE) $(TOOLS)/programs actionlint cosign fish go-nocgo seaweedfs shellcheck zizmor zsh
 	$(CREATE) $(TOOLS)/python3.13 python=3.13
 	for version in 3.10 3.12; do \
 	  $(CREATE) $(TOOLS)/python$$version python=$$version pip && \
